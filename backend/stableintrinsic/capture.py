@@ -1,0 +1,201 @@
+"""The capture format: a NeRF-style `transforms.json` and the files it names.
+
+Blender loads this file by its path, so it imports numpy and the standard library only.
+docs/captures.md describes the format.
+"""
+
+import json
+import math
+import zipfile
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+CAPTURE_VERSION = 1
+INDEX_FILE = "transforms.json"
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".exr", ".hdr", ".bmp")
+MAPS = ("albedo", "roughness", "metallic")
+MOST_TEXTURE_PX = 16384
+DISTORTION_KEYS = ("k1", "k2", "p1", "p2", "k3")
+_LENS_KEYS = ("camera_angle_x", "camera_angle_y", "fl_x", "fl_y", "cx", "cy", "w", "h", *DISTORTION_KEYS)
+
+
+class CaptureError(ValueError):
+    """A capture that cannot be used. The message names the cause and the remedy."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    image: Path
+    camera_to_world: np.ndarray | None = None
+    lens: dict[str, float] = field(default_factory=dict)
+    mask: Path | None = None
+    encoding: str | None = None  # "srgb" or "linear"; by default, what the file's type implies
+    truth: dict[str, Path] = field(default_factory=dict)
+
+    def intrinsics(self, width: int, height: int) -> tuple[tuple[float, float], tuple[float, float]]:
+        """Focal lengths and principal point in pixels, for the image at its actual size."""
+        lens = self.lens
+        sx, sy = width / lens.get("w", width), height / lens.get("h", height)
+        if abs(sx / sy - 1) > 0.02:
+            raise CaptureError(
+                f"{self.image.name} is {width} x {height}, but its camera is for another shape. "
+                "Use the photos that the cameras were solved from, uncropped and unrotated."
+            )
+
+        def focal(axis: str, size: int, scale: float) -> float | None:
+            if f"fl_{axis}" in lens:
+                return lens[f"fl_{axis}"] * scale
+            angle = lens.get(f"camera_angle_{axis}")
+            return size / 2 / math.tan(angle / 2) if angle else None
+
+        fx, fy = focal("x", width, sx), focal("y", height, sy)
+        fx, fy = fx or fy, fy or fx
+        if not fx or not fy:
+            raise CaptureError(
+                f"{self.image.name} has no focal length. Give camera_angle_x or fl_x in {INDEX_FILE}."
+            )
+        return (fx, fy), (lens.get("cx", width / 2 / sx) * sx, lens.get("cy", height / 2 / sy) * sy)
+
+
+@dataclass(frozen=True)
+class SourceMaterial:
+    """Lit colour on the mesh itself: `colour`, times a texture, times the vertex colours."""
+
+    name: str
+    colour: tuple[float, ...] = (1, 1, 1)
+    texture: Path | None = None
+    encoding: str | None = None
+    vertex_colours: bool = False
+
+
+@dataclass(frozen=True)
+class Atlas:
+    """One set of output textures."""
+
+    name: str
+    width: int
+    height: int
+    tile: int | None = None  # UDIM number
+
+    def file_name(self, channel: str) -> str:
+        return f"{self.name}_{channel}{f'.{self.tile}' if self.tile else ''}.png"
+
+
+@dataclass(frozen=True)
+class Mesh:
+    vertices: np.ndarray  # [P,3]
+    faces: np.ndarray  # [F,3]
+    normals: np.ndarray  # [F,3,3]
+    uv: np.ndarray | None = None  # [F,3,2], for the output
+    source_uv: np.ndarray | None = None  # [F,3,2]
+    colours: np.ndarray | None = None  # [F,3,3], linear
+    face_object: np.ndarray | None = None  # [F]
+    face_material: np.ndarray | None = None  # [F], into the capture's materials
+    face_atlas: np.ndarray | None = None  # [F], into the capture's atlases, which name the UDIM tile
+
+
+@dataclass(frozen=True)
+class Capture:
+    frames: list[Frame] = field(default_factory=list)
+    mesh: Path | None = None
+    materials: list[SourceMaterial] = field(default_factory=list)
+    atlases: list[Atlas] = field(default_factory=list)
+
+
+def read_capture(folder: Path) -> Capture:
+    index = folder / INDEX_FILE
+    try:
+        stored = json.loads(index.read_bytes())
+        if stored.get("capture_version", 0) > CAPTURE_VERSION:
+            raise CaptureError(f"{index} was made by a newer release. Update StableIntrinsic.")
+        return Capture(
+            frames=[_read_frame(folder, stored | frame) for frame in stored.get("frames", [])],
+            mesh=_path(folder, stored.get("mesh")),
+            materials=[
+                SourceMaterial(**entry | {"texture": _path(folder, entry.get("texture"))})
+                for entry in stored.get("materials", [])
+            ],
+            atlases=[_read_atlas(entry) for entry in stored.get("atlases", [])],
+        )
+    except CaptureError:
+        raise
+    except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise CaptureError(f"Cannot read {index}: {cause}. Correct it or export it again.") from error
+
+
+def write_capture(capture: Capture, folder: Path) -> None:
+    def encode(value: Path | np.ndarray) -> object:
+        if isinstance(value, np.ndarray):
+            return value.tolist()
+        return (value.relative_to(folder) if value.is_relative_to(folder) else value).as_posix()
+
+    def entry(frame: Frame) -> dict[str, object]:
+        optional = {"mask_path": frame.mask, "encoding": frame.encoding, "truth": frame.truth}
+        fixed = {"file_path": frame.image, "transform_matrix": frame.camera_to_world}
+        return fixed | frame.lens | {key: value for key, value in optional.items() if value}
+
+    stored = {
+        "capture_version": CAPTURE_VERSION,
+        **asdict(capture),
+        "frames": [entry(f) for f in capture.frames],
+    }
+    (folder / INDEX_FILE).write_text(json.dumps(stored, indent=1, default=encode))
+
+
+def read_mesh_arrays(path: Path) -> Mesh:
+    try:
+        with np.load(path) as arrays:
+            return Mesh(**arrays)
+    except (OSError, ValueError, TypeError, zipfile.BadZipFile) as error:
+        raise CaptureError(f"Cannot read the mesh {path} ({error}). Export the capture again.") from error
+
+
+def write_mesh_arrays(mesh: Mesh, path: Path) -> None:
+    np.savez(path, **{key: value for key, value in vars(mesh).items() if value is not None})
+
+
+def _path(folder: Path, name: str | None) -> Path | None:
+    return folder / name.replace("\\", "/") if name else None
+
+
+def _image_path(folder: Path, name: str) -> Path:
+    """NeRF's own files leave the suffix off."""
+    path = _path(folder, name) or folder
+    for candidate in (path, *(Path(f"{path}{suffix}") for suffix in IMAGE_SUFFIXES)):
+        if candidate.is_file():
+            return candidate
+    raise CaptureError(f"The image {path} is missing. Restore it or correct its path in {INDEX_FILE}.")
+
+
+def _read_frame(folder: Path, entry: dict[str, Any]) -> Frame:
+    image, pose = _image_path(folder, entry["file_path"]), entry.get("transform_matrix")
+    if pose is not None:
+        pose = np.array(pose, np.float64).reshape(-1, 4)[:3]
+        if pose.shape != (3, 4) or not np.isfinite(pose).all() or np.linalg.matrix_rank(pose[:, :3]) < 3:
+            raise ValueError(f"the transform_matrix of {image.name} is not a camera pose")
+        pose = np.vstack([pose, [0, 0, 0, 1]])
+    lens = {key: float(entry[key]) for key in _LENS_KEYS if entry.get(key) is not None}
+    for key, value in lens.items():
+        most = math.pi if key.startswith("camera_angle") else math.inf
+        if not math.isfinite(value) or (key not in ("cx", "cy", *DISTORTION_KEYS) and not 0 < value < most):
+            raise ValueError(f"{key} of {image.name} is {value} (angles are in radians, lengths in pixels)")
+    if "FISHEYE" in str(entry.get("camera_model")) or entry.get("camera_model") == "EQUIRECTANGULAR":
+        raise CaptureError(f"{image.name} has a {entry['camera_model']} lens. Undistort the photos first.")
+    if entry.get("encoding") not in (None, "srgb", "linear"):
+        raise ValueError(f"the encoding of {image.name} is neither 'srgb' nor 'linear'")
+    mask = _image_path(folder, entry["mask_path"]) if entry.get("mask_path") else None
+    truth = {key: _image_path(folder, name) for key, name in entry.get("truth", {}).items()}
+    return Frame(image, pose, lens, mask, entry.get("encoding"), truth)
+
+
+def _read_atlas(entry: dict[str, Any]) -> Atlas:
+    atlas = Atlas(**entry)
+    if set(atlas.file_name("")) & set("/\\:"):
+        raise ValueError(f"the atlas name '{atlas.name}' is not a plain file name")
+    if not 0 < min(atlas.width, atlas.height) <= max(atlas.width, atlas.height) <= MOST_TEXTURE_PX:
+        raise ValueError(f"the atlas '{atlas.name}' must measure 1 to {MOST_TEXTURE_PX} pixels")
+    return atlas

@@ -1,0 +1,24 @@
+"""Colour encodings."""
+
+import torch
+from torch import Tensor
+
+BLACK_LEVEL = 0.004
+"""Added before taking logarithms, so that noise in near-black pixels is not amplified."""
+
+
+def to_linear(srgb: Tensor) -> Tensor:
+    return torch.where(srgb > 0.04045, ((srgb.clamp(min=0) + 0.055) / 1.055) ** 2.4, srgb / 12.92)
+
+
+def to_srgb(linear: Tensor) -> Tensor:
+    curve = 1.055 * linear.clamp(min=0.003) ** (1 / 2.4) - 0.055
+    return torch.where(linear > 0.0031308, curve, linear * 12.92)
+
+
+def to_log(linear: Tensor) -> Tensor:
+    return (linear.clamp(min=0) + BLACK_LEVEL).log()
+
+
+def from_log(log: Tensor) -> Tensor:
+    return log.exp() - BLACK_LEVEL

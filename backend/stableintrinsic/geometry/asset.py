@@ -1,0 +1,81 @@
+"""A capture's mesh, brought into the unit sphere."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.spatial import cKDTree
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from ..capture import DISTORTION_KEYS, Frame, Mesh, read_mesh_arrays
+from ..errors import UserError
+from .cameras import Camera
+from .surface import Surface, bounding_sphere
+
+SMOOTH_BELOW_RAD = 0.7
+
+
+@dataclass(frozen=True)
+class Asset:
+    mesh: Mesh
+    surface: Surface
+    outline: Tensor  # [P,3], enough of the vertices to frame it by
+    centre: Tensor
+    radius: float
+
+    @classmethod
+    def from_mesh(cls, mesh: Mesh) -> "Asset":
+        vertices, faces = torch.tensor(mesh.vertices, dtype=torch.float64), torch.tensor(mesh.faces).long()
+        used = vertices[faces.flatten().bincount(minlength=len(vertices)) > 0]
+        if not len(used) or not used.isfinite().all() or (used == used[0]).all():
+            raise UserError(
+                "The mesh has no faces with an area, or has vertices that are not numbers. Repair it first."
+            )
+        centre, radius = bounding_sphere(used)  # in doubles: scans can lie far from the origin
+        extremes = used[torch.cat([used.argmin(0), used.argmax(0)])]
+        outline = torch.cat([used[:: 1 + len(used) // 50_000], extremes])
+        surface = Surface(
+            ((vertices - centre) / radius).float()[faces], torch.tensor(mesh.normals, dtype=torch.float32)
+        )
+        return cls(mesh, surface, ((outline - centre) / radius).float(), centre, radius)
+
+    def camera(self, frame: Frame, width: int, height: int) -> Camera:
+        if frame.camera_to_world is None:
+            raise UserError(
+                f"{frame.image.name} has no camera. Give it a transform_matrix, or leave the mesh out."
+            )
+        pose = torch.tensor(frame.camera_to_world, dtype=torch.float64)
+        pose[:3, :3] = normalize(pose[:3, :3], dim=0, eps=1e-30)
+        pose[:3, 3] = (pose[:3, 3] - self.centre) / self.radius
+        distortion = tuple(frame.lens.get(key, 0.0) for key in DISTORTION_KEYS)
+        return Camera(pose.float(), width, height, *frame.intrinsics(width, height), distortion)
+
+
+def read_mesh(path: Path) -> Mesh:
+    """Our own arrays, or any file that trimesh reads, in the file's own axes."""
+    if path.suffix == ".npz":
+        return read_mesh_arrays(path)
+    import trimesh  # slow to import, and not needed for Blender's captures
+
+    try:
+        mesh = trimesh.load_mesh(path, process=False)
+        faces, uv = np.asarray(mesh.faces), getattr(mesh.visual, "uv", None)
+        normals, flat = np.asarray(mesh.vertex_normals)[faces], np.asarray(mesh.face_normals)[:, None]
+    except Exception as error:  # trimesh raises whatever its parser trips over
+        raise UserError(
+            f"Cannot read the mesh {path} ({error}). Export it again as PLY, OBJ or GLB."
+        ) from error
+    normals = np.where((normals * flat).sum(2, keepdims=True) > np.cos(SMOOTH_BELOW_RAD), normals, flat)
+    return Mesh(np.asarray(mesh.vertices), faces, normals, None if uv is None else np.asarray(uv)[faces])
+
+
+def best_placement(original: Mesh, placed: Mesh, candidates: list[np.ndarray]) -> np.ndarray:
+    """Which of the 4x4 matrices carries `original` onto `placed`; the earliest of near equals."""
+    tree = cKDTree(placed.vertices[:: 1 + len(placed.vertices) // 200_000])
+    points = original.vertices[:: 1 + len(original.vertices) // 500]
+    gaps = np.array(
+        [tree.query(points @ matrix[:3, :3].T + matrix[:3, 3])[0].mean() for matrix in candidates]
+    )
+    return candidates[np.argmax(gaps <= gaps.min() * 1.05)]

@@ -1,0 +1,53 @@
+"""Ray casting through Embree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from embreex.mesh_construction import TriangleMesh
+from embreex.rtcore_scene import EmbreeScene
+from torch import Tensor
+
+from ..parallel import spans, thread_map
+
+RAYS_PER_TASK = 1 << 16
+
+
+@dataclass(frozen=True)
+class Hits:
+    """Points on triangles."""
+
+    face: Tensor  # [N], -1 for a miss
+    barycentric: Tensor  # [N,2], the weights of corners 1 and 2
+
+    def __getitem__(self, index: Tensor | slice) -> "Hits":
+        return Hits(self.face[index], self.barycentric[index])
+
+    def interpolate(self, corners: Tensor) -> Tensor:
+        """Blend per-corner values [F,3,C] to [N,C]."""
+        a, b, c = corners.index_select(0, self.face).unbind(1)
+        return a + (b - a) * self.barycentric[:, :1] + (c - a) * self.barycentric[:, 1:]
+
+
+class RayCaster:
+    def __init__(self, triangles: Tensor) -> None:
+        """Index triangles [F,3,3]."""
+        self._scene = EmbreeScene()
+        corners = np.ascontiguousarray(triangles.reshape(-1, 3).numpy(), np.float32)
+        TriangleMesh(self._scene, corners, np.arange(len(corners), dtype=np.int32).reshape(-1, 3))
+        self._scene.run(corners[:1], np.ones((1, 3), np.float32))  # builds it, before any thread
+
+    def cast(self, origins: Tensor, directions: Tensor) -> Hits:
+        parts = self._run(origins, directions, output=True)
+        face, u, v = (np.concatenate([part[key] for part in parts]) for key in ("primID", "u", "v"))
+        return Hits(torch.from_numpy(face).long(), torch.from_numpy(np.stack([u, v], 1)))
+
+    def blocked(self, origins: Tensor, directions: Tensor) -> Tensor:
+        return torch.from_numpy(np.concatenate(self._run(origins, directions, query="OCCLUDED")) >= 0)
+
+    def _run(self, origins: Tensor, directions: Tensor, **options: object) -> list:
+        starts, ways = (rays.contiguous().numpy() for rays in torch.broadcast_tensors(origins, directions))
+        return thread_map(
+            lambda span: self._scene.run(starts[span], ways[span], **options),
+            spans(len(starts), RAYS_PER_TASK),
+        )

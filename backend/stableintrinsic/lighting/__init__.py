@@ -1,0 +1,1 @@
+"""The shader, and the light fit built on it."""

@@ -1,0 +1,63 @@
+"""The light fit: the distant lights that best explain the colours, were the object one matte colour."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+from .shader import diffuse_transfer
+
+REWEIGHTINGS = 2
+SOLVER_STEPS = 30
+SHADING_FLOOR = 0.03
+"""Least shading assumed anywhere, as a share of the mean."""
+
+
+def shadowed_transfer(normal: Tensor, visible: Tensor, directions: Tensor) -> Tensor:
+    """What each light adds to each point, [N,D+2].
+
+    The last two lights stand for bounce: one is even, one comes from wherever the sky is hidden.
+    """
+    direct = diffuse_transfer(normal, directions).mul_(visible)
+    hidden = (1 - direct.sum(1, keepdim=True)).clamp(min=0)
+    return torch.cat([direct, pad(hidden, (0, 1), value=1) * (4 / len(directions))], 1)
+
+
+def fit_lights(transfer: Tensor, colour: Tensor, points: int = 20_000) -> Tensor:
+    """Non-negative lights [D+2,3] for linear colours [N,3], scaled so that mean shading is 1.
+
+    Errors count in proportion to brightness, and large ones, which are paint, count less.
+    """
+    stride = 1 + len(colour) // points
+    transfer, colour = transfer[::stride], colour[::stride] + 1e-3
+    colour = colour / colour.mean(0)
+    grey = colour.mean(1, keepdim=True)
+    lights = transfer.new_ones(transfer.shape[1], 3) / transfer.sum(1).mean()
+    weight = torch.ones_like(grey)
+    for _ in range(REWEIGHTINGS + 1):
+        weighted = transfer * (weight / weight.sum())
+        lights = _solve_non_negative(weighted.T @ transfer, weighted.T @ colour, lights)
+        fitted = transfer @ lights.mean(1, keepdim=True) + SHADING_FLOOR
+        misfit = ((grey + SHADING_FLOOR) / fitted).log()
+        weight = 1 / ((fitted + 0.3) * (1 + misfit.square() * 2))
+    return lights / (transfer @ lights).mean(0).clamp(min=1e-6)
+
+
+def shading_of(transfer: Tensor, lights: Tensor) -> Tensor:
+    return transfer @ lights + SHADING_FLOOR
+
+
+def light_shares(transfer: Tensor, lights: Tensor) -> Tensor:
+    """Each light's share [N,D+2] of each point's shading, with unlit directions counted as dim."""
+    strength = lights.mean(1)
+    return normalize(transfer * (strength + 0.5 * strength.mean()), p=1, dim=1)
+
+
+def _solve_non_negative(gram: Tensor, target: Tensor, start: Tensor) -> Tensor:
+    """Accelerated projected gradient descent on the normal equations."""
+    step = 1 / (gram.sum(1, keepdim=True) + 1e-9)  # row sums bound a non-negative matrix
+    keep, push = torch.eye(len(gram), device=gram.device) - step * gram, step * target
+    solution = ahead = start
+    for index in range(SOLVER_STEPS):
+        previous, solution = solution, torch.addmm(push, keep, ahead).clamp_(min=0)
+        ahead = previous.lerp(solution, 1 + index / (index + 3))
+    return solution

@@ -1,0 +1,1 @@
+"""Estimators: lit views in, material maps out."""

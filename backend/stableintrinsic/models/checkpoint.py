@@ -1,0 +1,39 @@
+"""Model folders: `config.json` and `model.safetensors`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from ..errors import UserError
+from .compact import Compact, CompactConfig
+
+CHECKPOINT_VERSION = 1
+BUNDLED = Path(__file__).parents[1] / "weights"
+
+
+def save_model(model: Compact, folder: Path) -> None:
+    config = {"version": CHECKPOINT_VERSION, "architecture": "compact", "config": asdict(model.config)}
+    (folder / "config.json").write_text(json.dumps(config, indent=1) + "\n")
+    weights = {name: value.half().contiguous() for name, value in model.state_dict().items()}
+    save_file(weights, folder / "model.partial")
+    (folder / "model.partial").replace(folder / "model.safetensors")
+
+
+def load_model(name: str) -> Compact:
+    """The bundled model for "compact", otherwise the one in the folder `name`."""
+    folder = BUNDLED if name == "compact" else Path(name)
+    try:
+        stored = json.loads((folder / "config.json").read_bytes())
+        if stored["version"] > CHECKPOINT_VERSION:
+            raise UserError(f"The model in {folder} was made by a newer release. Update StableIntrinsic.")
+        model = Compact(CompactConfig(**stored["config"] | {"widths": tuple(stored["config"]["widths"])}))
+        model.load_state_dict(load_file(folder / "model.safetensors"))
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+        raise UserError(
+            f"Cannot load the model '{name}' ({error}). "
+            "Use 'compact', or a folder written by 'stableintrinsic train'."
+        ) from error
+    return model.eval()

@@ -1,0 +1,53 @@
+"""What every estimator takes and gives."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """What the mesh and the light fit say about each of the N masked pixels."""
+
+    position: Tensor  # [N,3], in the unit sphere
+    normal: Tensor  # [N,3]
+    to_eye: Tensor  # [N,3]
+    camera_normal: Tensor  # [N,3], in its view's frame
+    depth: Tensor  # [N,1], behind the object's centre
+    directions: Tensor  # [D,3]
+    transfer: Tensor  # [N,D+2]
+    lights: Tensor  # [D+2,3]
+
+
+@dataclass(frozen=True)
+class Views:
+    """Square views of one object. Per-pixel values are listed in the order of `mask.nonzero()`."""
+
+    mask: Tensor  # [V,H,W]
+    colour: Tensor  # [N,3], linear
+    geometry: Geometry | None = None
+    baked: bool = False  # the colours come from a texture, so highlights do not follow the eye
+
+
+@dataclass(frozen=True)
+class Estimate:
+    albedo: Tensor  # [N,3], linear
+    roughness: Tensor  # [N,1]
+    metal_logit: Tensor  # [N,1], the log odds of metal; `decide_metal` turns them into a map
+    irradiance: Tensor  # [N,3], linear, over pi
+    normal: Tensor  # [N,3], in its view's frame
+    depth: Tensor  # [N,1]
+
+
+class Estimator(Protocol):
+    @property
+    def view_px(self) -> int:
+        """The size of the views it wants."""
+
+    def estimate(self, views: Views) -> Estimate: ...
+
+
+def decide_metal(logit: Tensor) -> Tensor:
+    """Metallic from its log odds. Half metal is wrong either way, and false metal is worst."""
+    return ((logit - 0.6) / 0.5).clamp(0, 1)

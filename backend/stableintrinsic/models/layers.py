@@ -1,0 +1,139 @@
+"""Building blocks of the estimators."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad, relu, scaled_dot_product_attention
+
+
+def zeroed(layer: nn.Linear | nn.Conv2d) -> nn.Module:
+    """The layer, set to give zero, so that a residual branch starts as the identity."""
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = nn.Conv2d(width, width, 3, padding=1)
+        self.second = zeroed(nn.Conv2d(width, width, 3, padding=1))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.second(relu(self.first(features), inplace=True))
+
+
+class Attention(nn.Module):
+    """A transformer layer over tokens [B,T,C]."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.qkv = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.out = zeroed(nn.Linear(width, width))
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), zeroed(nn.Linear(2 * width, width))
+        )
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        query, key, value = self.qkv(tokens).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        mixed = scaled_dot_product_attention(query, key, value)
+        tokens = tokens + self.out(mixed.transpose(1, 2).flatten(2))
+        return tokens + self.mlp(tokens)
+
+
+class ViewAndComponentAttention(nn.Module):
+    """Attention across all pixels of an object's views, then across each pixel's components."""
+
+    def __init__(self, width: int, components: int = 3) -> None:
+        super().__init__()
+        self.across_views = Attention(width, components)
+        self.component = nn.Parameter(torch.randn(components, width // components) * 0.1)
+        self.across_components = Attention(width // components, 1)
+
+    def forward(self, features: Tensor, objects: int) -> Tensor:
+        pixels = features.permute(0, 2, 3, 1)  # [B*V,h,w,C]
+        tokens = self.across_views(pixels.reshape(objects, -1, pixels.shape[3]))
+        tokens = self.across_components(tokens.reshape(-1, *self.component.shape) + self.component)
+        return tokens.reshape(pixels.shape).permute(0, 3, 1, 2)
+
+
+class DetailInjection(nn.Module):
+    """Equation 8 of StableIntrinsic, as one residual dense block applied pixel by pixel."""
+
+    def __init__(self, detail: int, width: int, layers: int = 2) -> None:
+        super().__init__()
+        self.dense = nn.ModuleList(nn.Linear(detail + width * (1 + i), width) for i in range(layers))
+        self.fuse = nn.Linear(detail + width * (1 + layers), width)
+
+    def forward(self, detail: Tensor, features: Tensor) -> Tensor:
+        joined = torch.cat([detail, features], -1)
+        for layer in self.dense:
+            joined = torch.cat([joined, relu(layer(joined))], -1)
+        return features + self.fuse(joined)
+
+
+class MaterialPooling(nn.Module):
+    """Averages each pixel with pixels from all views that look like the same material.
+
+    Real objects are made of few materials, so what differs within one is mostly light. One head
+    starts out local and one global; both learn what makes two pixels alike.
+    """
+
+    HEADS, SIZE = 2, 16
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.embed = nn.Linear(width, self.HEADS * (self.SIZE - 7))
+        self.confidence = zeroed(nn.Linear(width, self.HEADS))
+        self.value = nn.Linear(width, self.HEADS * (self.SIZE - 4))
+        self.log_scale = nn.Parameter(
+            torch.tensor([[2.0, 8, 8, 4, 4, 4], [1.2, 8, 8, 0.5, 0.5, 0.5]]).log() / 4
+        )
+        self.width_out = self.HEADS * self.SIZE
+
+    def forward(self, features: Tensor, log_albedo: Tensor, position: Tensor, keys: int) -> Tensor:
+        """[B,N,HEADS,SIZE]: the pooled albedo's offset from the pixel's, its spread, and features.
+
+        The first `keys` pixels are the ones averaged.
+        """
+        grey = log_albedo.mean(2, keepdim=True)
+        known = torch.cat([grey + 2, log_albedo[..., ::2] - grey, position], 2)
+        scaled = known[:, None] * (4 * self.log_scale).exp()[:, None]
+        embedding = torch.cat([scaled, self._heads(self.embed(features))], 3)
+
+        # Minus half the squared distance, as a dot product.
+        key = embedding[:, :, :keys]
+        bias = self._heads(self.confidence(features[:, :keys])) - key.square().sum(3, keepdim=True) / 2
+        moments = torch.cat([log_albedo, grey.square()], 2)[:, None, :keys].expand(-1, self.HEADS, -1, -1)
+        value = torch.cat([moments, self._heads(self.value(features[:, :keys]))], 3)
+        pooled = scaled_dot_product_attention(
+            pad(embedding, (0, 1), value=1), torch.cat([key, bias], 3), value, scale=1
+        ).transpose(1, 2)
+        mean, square, rest = pooled.split([3, 1, self.SIZE - 4], 3)
+        spread = ((square - mean.mean(3, keepdim=True).square()).clamp(min=0) + 0.01).sqrt()
+        return torch.cat([mean - log_albedo[:, :, None], spread, rest], 3)
+
+    def _heads(self, values: Tensor) -> Tensor:
+        return values.unflatten(2, (self.HEADS, -1)).transpose(1, 2)
+
+
+class LightRefit(nn.Module):
+    """Keeps the part of a log shading guess that geometry can explain.
+
+    It is a ridge regression on a basis of light shares and smooth functions of the normal, in
+    which the network chooses the pixels to trust.
+    """
+
+    MOST_POINTS = 8192
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.trust = zeroed(nn.Linear(width, 1))
+        self.log_ridge = nn.Parameter(torch.tensor(-1.8))
+
+    def forward(self, features: Tensor, basis: Tensor, guess: Tensor) -> Tensor:
+        some = slice(self.MOST_POINTS)
+        weighted = (basis[:, some] * self.trust(features[:, some]).softmax(1)).mT
+        ridge = (4 * self.log_ridge).exp() + 1e-5
+        gram = weighted @ basis[:, some] + ridge * torch.eye(basis.shape[2], device=basis.device)
+        return basis @ torch.linalg.solve(gram, weighted @ guess[:, some])

@@ -1,0 +1,20 @@
+"""Threads for the libraries that release the GIL but use one core: Embree and image codecs."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        return list(pool.map(work, items))
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """Slices of at most `size` that cover `count` items; one empty slice when there are none."""
+    return [slice(start, min(start + size, count)) for start in range(0, max(count, 1), size)]

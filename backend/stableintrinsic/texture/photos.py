@@ -1,0 +1,185 @@
+"""Photos: cropped for the estimator, corrected at full size, and projected onto the mesh."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import avg_pool2d, max_pool2d, pad
+
+from ..capture import Frame
+from ..colour import to_log
+from ..geometry.asset import Asset
+from ..geometry.cameras import Camera, square_around
+from ..geometry.raster import nearest_covered
+from ..images import linear_colour, read_pixels, resize, sample_pixels, unit_range
+from ..views import View
+from .carry import NORMAL_WEIGHT, Samples, corrected, grid_neighbours, place_of, squared_gaps
+
+GUIDE_SCALE = 4
+"""Corrections follow edges at this many times the estimator's size, and are smooth beyond it."""
+FROM_BEHIND = 0.01
+"""The weight of a photo that sees a face's back: all there is for a leaf, but wrong for a thin wall."""
+
+
+class Photo:
+    """One frame, loaded, with the square window around its object."""
+
+    def __init__(self, frame: Frame, asset: Asset | None, view_px: int) -> None:
+        pixels = read_pixels(frame.image)
+        self.asset, self.view_px, self.guide_px = asset, view_px, view_px * GUIDE_SCALE
+        self.height, self.width = pixels.shape[:2]
+        self.alpha = unit_range(pixels[..., 3:]) if pixels.shape[2] == 4 else torch.ones(*pixels.shape[:2], 1)
+        if frame.mask:
+            mask = unit_range(read_pixels(frame.mask))
+            mask = mask[..., :3].amax(2, keepdim=True) * mask[..., 3:].prod(2, keepdim=True)
+            self.alpha = self.alpha * resize(mask / mask.max().clamp(min=1e-9), self.width, self.height)
+        self.colour = linear_colour(pixels, frame.encoding) * (self.alpha > 0)
+        self.camera = asset.camera(frame, self.width, self.height) if asset else None
+        self.box = self._object_box()
+
+    def view(self) -> View | None:
+        """What the estimator sees, or None if the photo does not show the object."""
+        guide, solid = self._guide()
+        x = (torch.arange(self.view_px) + 0.5) * GUIDE_SCALE
+        centres = torch.stack(torch.meshgrid(x, x, indexing="xy"), 2).view(-1, 2)
+        colour, mask = (
+            sample_pixels(guide, centres),
+            sample_pixels(solid[..., None].float(), centres)[:, 0] > 0.99,
+        )
+        camera = points = None
+        if self.asset and self.camera:
+            camera = self.camera.window(self.box, self.view_px, self.view_px)
+            hits = self.asset.surface.caster.cast(camera.position, camera.ray_directions())
+            in_frame = (
+                sample_pixels(self._window(torch.ones_like(self.alpha), self.guide_px), centres)[:, 0] > 0.99
+            )
+            expected = (hits.face >= 0) & in_frame
+            mask &= expected
+            if mask.sum() < 0.25 * expected.sum():
+                return None
+            points = self.asset.surface.points(hits[mask], camera.position)
+        return View(mask.view(self.view_px, -1), colour[mask], camera, points) if mask.any() else None
+
+    def correct(self, view: View, samples: Samples) -> "Correction":
+        """Spread the view's corrections over the window, along the edges of colour and shape."""
+        guide, solid = self._guide()
+        depth, place = torch.zeros(solid.shape), None
+        if self.asset and self.camera:
+            camera = self.camera.window(self.box, self.guide_px, self.guide_px)
+            on_mesh, points = self.asset.surface.look(camera)
+            depth[on_mesh] = camera.project(points.position)[1]
+            place = place_of(points.position, points.hits.interpolate(self.asset.surface.outward_normals))[
+                solid[on_mesh]
+            ]
+            solid &= on_mesh
+        grid = torch.from_numpy(nearest_covered(view.mask.numpy())).long()
+        neighbours, nearness = grid_neighbours(grid, (solid.nonzero().flip(1) + 0.5) / GUIDE_SCALE, 2)
+        if place is not None:
+            nearness = nearness / (
+                1 + (squared_gaps(samples.place, neighbours, place) / (0.6 * NORMAL_WEIGHT) ** 2) ** 2
+            )
+        values = samples.blend(neighbours, nearness, to_log(guide[solid]))
+        return Correction(values[nearest_covered(solid.numpy())], solid, depth)
+
+    def maps(self, correction: "Correction") -> tuple[Tensor, Tensor]:
+        """Finished values [H,W,5] at the photo's own size, and where [H,W,1] they are of the object."""
+        left, top, right, bottom = self.box
+        scale = self.guide_px / (right - left)
+        to_window = np.array([[scale, 0, (0.5 - left) * scale - 0.5], [0, scale, (0.5 - top) * scale - 0.5]])
+
+        def unwindow(image: Tensor, border: int) -> Tensor:
+            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            size = (self.width, self.height)
+            parts = [
+                cv2.warpAffine(c.contiguous().numpy(), to_window, size, flags=flags, borderMode=border)
+                for c in image.unbind(2)
+            ]
+            return torch.from_numpy(np.stack(parts, 2))
+
+        alpha = self.alpha
+        if self.asset:
+            alpha = alpha * unwindow(_grow(correction.solid.float(), 2)[..., None], cv2.BORDER_CONSTANT)
+        return corrected(unwindow(correction.values, cv2.BORDER_REPLICATE), to_log(self.colour)), alpha
+
+    def projector(self, correction: "Correction", most_px: int) -> "Projector":
+        """The corrected window, no finer than `most_px`, ready to project."""
+        assert self.camera
+        size = min(self.box[2] - self.box[0], max(most_px, self.guide_px))
+        colour = self._window(self.colour * self.alpha, size) / self._window(self.alpha, size).clamp(min=1e-3)
+        maps = corrected(resize(correction.values, size, size), to_log(colour))
+
+        # Pixels on an outline mix two surfaces, so the weight fades towards outlines of any kind.
+        camera, depth = self.camera.window(self.box, self.guide_px, self.guide_px), correction.depth
+        span = _grow(depth, 1) + _grow(-depth, 1)
+        inner = (correction.solid & (span < 10 * depth / camera.focal_px[0])).float()
+        fade = avg_pool2d(inner[None], 7, 1, 3)[0].sub(0.4).div(0.6).clamp(min=0).square() * inner
+        weight = (fade + 0.02) * (1 - _grow((~correction.solid).float(), 1))
+        return Projector(camera, maps, torch.stack([depth, weight], 2))
+
+    def _object_box(self) -> tuple[int, int, int, int]:
+        left, top, width, height = cv2.boundingRect((self.alpha[..., 0] > 0.5).numpy().view(np.uint8))
+        corners = torch.tensor([[left, top], [left + width, top + height]]).float()
+        if self.asset and self.camera:
+            pixels, depth = self.camera.project(self.asset.outline)
+            if (depth > 0).all():
+                corners = pixels.clamp(*corners)
+        x, y, right, _ = square_around(corners)
+        side = math.ceil(right - x) + 1
+        return math.floor(x), math.floor(y), math.floor(x) + side, math.floor(y) + side
+
+    def _window(self, image: Tensor, size_px: int) -> Tensor:
+        left, top, right, bottom = self.box
+        return resize(
+            pad(image, (0, 0, -left, right - self.width, -top, bottom - self.height)), size_px, size_px
+        )
+
+    def _guide(self) -> tuple[Tensor, Tensor]:
+        """The window's colours, and which of its pixels are wholly object."""
+        alpha = self._window(self.alpha, self.guide_px)
+        colour = self._window(self.colour * self.alpha, self.guide_px) / alpha.clamp(min=1e-3)
+        return colour, alpha[..., 0] > 0.8 * alpha.max().clamp(min=0.1)
+
+
+@dataclass(frozen=True)
+class Correction:
+    """A photo's estimate over its window."""
+
+    values: Tensor  # [G,G,5]
+    solid: Tensor  # [G,G]
+    depth: Tensor  # [G,G], zero off the mesh
+
+
+@dataclass(frozen=True)
+class Projector:
+    camera: Camera
+    maps: Tensor  # [S,S,5]
+    depth_and_weight: Tensor  # [G,G,2]
+
+    def project(self, place: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Which of the places [N,6] this photo sees, with their values [n,5] and weights [n,1]."""
+        position = place[:, :3]
+        pixels, depth = self.camera.project(position)
+        seen_depth, weight = sample_pixels(self.depth_and_weight, pixels, "nearest").unbind(1)
+        near = ((weight > 0) & ((depth - seen_depth).abs() < 6 * depth / self.camera.focal_px[0])).nonzero()[
+            :, 0
+        ]
+        to_eye = self.camera.position - position[near]
+        cosine = torch.linalg.vecdot(to_eye, place[near, 3:]) / (to_eye.norm(dim=1) * NORMAL_WEIGHT)
+
+        # A surface may slope by a pixel's width times its slant before it counts as hidden.
+        slack = (1 + 0.8 / cosine.abs().clamp(min=0.1)) * depth[near] / self.camera.focal_px[0]
+        weight = (
+            weight[near]
+            * cosine.square()
+            * torch.where(cosine > 0, 1, FROM_BEHIND)
+            * ((depth - seen_depth)[near].abs() < slack)
+        )
+        values = sample_pixels(self.maps, pixels[near] * (len(self.maps) / self.camera.width), "bicubic")
+        return near, values, weight[:, None]
+
+
+def _grow(image: Tensor, radius: int) -> Tensor:
+    return max_pool2d(image[None], 2 * radius + 1, 1, radius)[0]

@@ -1,0 +1,71 @@
+"""The `texture` source: lit colours on the mesh itself, seen unlit."""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from ..capture import SourceMaterial
+from ..errors import UserError
+from ..geometry.asset import Asset
+from ..geometry.cameras import Camera, framing_camera, sphere_directions
+from ..geometry.rays import Hits
+from ..images import linear_colour, read_pixels, sample_uv
+from ..views import View
+
+ORBIT_VIEWS = 12
+ORBIT_DISTANCE = 3.2
+
+
+class SourceColours:
+    def __init__(self, asset: Asset, materials: list[SourceMaterial]) -> None:
+        mesh, self.asset, self.materials = asset.mesh, asset, materials
+        self.face_material = (
+            torch.zeros(len(mesh.faces)) if mesh.face_material is None else torch.tensor(mesh.face_material)
+        )
+        uv = mesh.uv if mesh.source_uv is None else mesh.source_uv
+        self.uv, self.colours = (
+            torch.tensor([] if a is None else a, dtype=torch.float32) for a in (uv, mesh.colours)
+        )
+        for material in materials:
+            if (material.texture and uv is None) or (material.vertex_colours and mesh.colours is None):
+                raise UserError(
+                    f"The mesh lacks the UVs or vertex colours that '{material.name}' uses. Export it with them."
+                )
+        read = cache(lambda path, encoding: linear_colour(read_pixels(path, upright=False), encoding))
+        self.textures = [read(m.texture, m.encoding) if m.texture else None for m in materials]
+
+    def at(self, hits: Hits) -> Tensor:
+        """Linear colours [N,3]."""
+        colours, owner = torch.zeros(len(hits.face), 3), self.face_material[hits.face].long()
+        for index in owner.bincount().nonzero()[:, 0].tolist():
+            material, texture = self.materials[index], self.textures[index]
+            rows = slice(None) if len(self.materials) == 1 else owner == index
+            colour, some = torch.tensor(material.colour, dtype=torch.float32), hits[rows]
+            if texture is not None:
+                colour = colour * sample_uv(texture, some.interpolate(self.uv))
+            colours[rows] = colour * some.interpolate(self.colours) if material.vertex_colours else colour
+        return colours.nan_to_num_(0, 1, 0).clamp_(min=0)
+
+    def orbit(self, size_px: int) -> list[View]:
+        """Views from all round."""
+        eyes = sphere_directions(ORBIT_VIEWS) * ORBIT_DISTANCE
+        views = [self._view(framing_camera(self.asset.outline, eye, size_px)) for eye in eyes]
+        return [view for view in views if len(view.colour)]
+
+    def _view(self, camera: Camera) -> View:
+        surface = self.asset.surface
+        mask, points = surface.look(camera)
+
+        # Four more rays a pixel tame fine grain, wherever they land on the same piece of surface.
+        total, count = self.at(points.hits), torch.ones(len(points.position), 1)
+        to_point = points.position - camera.position
+        step = to_point.norm(dim=1, keepdim=True) / camera.focal_px[0]
+        for offset in torch.tensor([[0.3, 0.1, 0], [-0.1, 0.3, 0], [-0.3, -0.1, 0], [0.1, -0.3, 0]]):
+            hits = surface.caster.cast(camera.position, to_point + camera.rotation @ offset * step)
+            landed, hits = hits.face[:, None] >= 0, Hits(hits.face.clamp(min=0), hits.barycentric)
+            near = landed & (
+                (hits.interpolate(surface.triangles) - points.position).norm(dim=1, keepdim=True) < step
+            )
+            total, count = total + self.at(hits) * near, count + near
+        return View(mask, total / count, camera, points)

@@ -1,0 +1,1 @@
+"""The trainer and the data engine that feeds it."""

@@ -1,0 +1,111 @@
+"""Training recipes: the built-in ones, and TOML files that change them."""
+
+import tomllib
+from dataclasses import dataclass, fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import UserError
+from ..models.compact import CompactConfig
+from .samples import Mix
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int = 10_000
+    minutes: float = 0.0  # if set, the run is planned for this long instead of for `steps`
+    objects_per_step: int = 3
+    views: int = 4
+    view_px: int = 80
+    pixels: int = 2048  # per object, where the losses are taken
+    staged_views: int = 8
+    shapes: int = 60  # generated objects, added to the pack's
+    hold_out: int = 12  # one object in this many is kept for validation
+    learning_rate: float = 3e-3
+    weight_decay: float = 0.05
+    report_steps: int = 250
+    validation_samples: int = 96
+    seed: int = 0
+    start_from: str = ""  # "compact" or a model folder; its architecture replaces `model`
+    mix: Mix = Mix()
+    model: CompactConfig = CompactConfig()
+
+
+RECIPES = {
+    "compact": Recipe(),
+    "compact-gpu": Recipe(
+        minutes=18,
+        objects_per_step=8,
+        view_px=128,
+        pixels=8192,
+        staged_views=12,
+        shapes=200,
+        learning_rate=2e-3,
+        report_steps=500,
+        start_from="compact",
+    ),
+    "smoke": Recipe(
+        steps=30,
+        objects_per_step=2,
+        views=2,
+        view_px=32,
+        pixels=512,
+        staged_views=3,
+        shapes=6,
+        report_steps=10,
+        validation_samples=4,
+        model=CompactConfig((12, 12, 24, 24), 24, 1, 64),
+    ),
+}
+
+
+def read_recipe(name: str) -> Recipe:
+    """A built-in recipe, or a TOML file whose `base` names the one it changes."""
+    if name in RECIPES:
+        return RECIPES[name]
+    try:
+        settings = tomllib.loads(Path(name).read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"Cannot read the recipe {name} ({error}). Name a TOML file or one of: {', '.join(RECIPES)}."
+        ) from error
+    base = str(settings.pop("base", "compact"))
+    if base not in RECIPES:
+        raise UserError(f"The recipe's base '{base}' is unknown. Use one of: {', '.join(RECIPES)}.")
+    recipe: Recipe = _changed(RECIPES[base], settings)
+    for key in (
+        "steps",
+        "objects_per_step",
+        "views",
+        "view_px",
+        "pixels",
+        "staged_views",
+        "hold_out",
+        "report_steps",
+        "validation_samples",
+    ):
+        if getattr(recipe, key) < 1:
+            raise UserError(f"The recipe's {key} must be at least 1.")
+    multiple = 2 ** len(recipe.model.widths)
+    if recipe.view_px % multiple or recipe.model.view_px % multiple or recipe.model.widths[-1] % 3:
+        raise UserError(
+            f"The recipe's view_px must be a multiple of {multiple}, and its last width a multiple of 3."
+        )
+    return recipe
+
+
+def _changed(defaults: Any, settings: dict[str, Any]) -> Any:
+    known, changes = [field.name for field in fields(defaults)], {}
+    for key, value in settings.items():
+        if key not in known:
+            raise UserError(f"The recipe has no setting '{key}'. Use: {', '.join(known)}.")
+        default = getattr(defaults, key)
+        if is_dataclass(default) and isinstance(value, dict):
+            changes[key] = _changed(default, value)
+        elif isinstance(default, tuple) and isinstance(value, list) and value:
+            changes[key] = tuple(value)
+        elif type(value) is type(default) or (isinstance(default, float) and type(value) is int):
+            changes[key] = value
+        else:
+            raise UserError(f"The recipe's {key} is {value!r}. Give a value like {default!r}.")
+    return replace(defaults, **changes)

@@ -1,0 +1,1 @@
+"""Writes what Blender knows of the selected objects to a capture folder."""

@@ -1,0 +1,133 @@
+"""Works out where a material's colour comes from. Nodes are told by type, never by name."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import bpy
+import numpy as np
+from bpy.types import Image, Material, Mesh, Node, NodeSocket
+
+_COLOUR_NODES = ("TEX_IMAGE", "VERTEX_COLOR", "ATTRIBUTE")
+
+
+@dataclass
+class Colour:
+    """`factor` times an image times a colour attribute, or, if `needs_baking`, something more."""
+
+    factor: np.ndarray = field(default_factory=lambda: np.ones(3))
+    image: Image | None = None
+    uv_map: str = ""
+    attribute: str = ""
+    needs_baking: bool = False
+    readable: bool = True  # false when the shader has no one colour input
+
+    @property
+    def is_painted(self) -> bool:
+        return bool(self.image or self.attribute)
+
+
+def colour_of(material: Material | None, mesh: Mesh) -> Colour:
+    attributes = mesh.color_attributes
+    default = attributes.default_color_name or (attributes[0].name if attributes else "")
+    if not has_nodes(material):
+        flat = np.array(material.diffuse_color[:3]) if material else np.full(3, 0.8)
+        return _flat(flat, default)
+    socket = colour_socket(material)
+    if socket is None:
+        return Colour(readable=False)
+    if not socket.is_linked:
+        return _flat(np.array(socket.default_value[:3]), default)
+    colour = Colour()
+    if _multiply_in(colour, socket, default) and (not colour.attribute or colour.attribute in attributes):
+        return colour
+    nodes = list(upstream(socket))
+    textures = [node for node in nodes if node.type == "TEX_IMAGE" and node.image]
+    largest = max(textures, key=lambda node: node.image.size[0], default=None)
+    painted = any(node.type in _COLOUR_NODES[1:] for node in nodes)
+    return Colour(image=largest and largest.image, attribute=default * painted, needs_baking=True)
+
+
+def has_nodes(material: Material | None) -> bool:
+    return bool(material and material.node_tree and (bpy.app.version >= (5, 0) or material.use_nodes))
+
+
+def surface_socket(material: Material) -> NodeSocket | None:
+    output = material.node_tree.get_output_node("CYCLES") or material.node_tree.get_output_node("EEVEE")
+    return output.inputs[0] if output else None
+
+
+def colour_socket(material: Material) -> NodeSocket | None:
+    """The input that carries the material's visible colour."""
+    surface = surface_socket(material)
+    found = list(_colour_inputs(surface)) if surface else []
+    return found[0] if len(found) == 1 else None
+
+
+def feeding(socket: NodeSocket) -> NodeSocket | None:
+    """The output linked to an input, looking through reroutes."""
+    links = [link for link in socket.links if not link.is_muted]
+    if links and links[0].from_node.type == "REROUTE":
+        return feeding(links[0].from_node.inputs[0])
+    return links[0].from_socket if links else None
+
+
+def upstream(socket: NodeSocket) -> Iterator[Node]:
+    """Every node that feeds an input, those inside groups included."""
+    seen, waiting = set(), [link.from_node for link in socket.links]
+    while waiting:
+        node = waiting.pop()
+        if node not in seen:
+            seen.add(node)
+            yield node
+            waiting += [link.from_node for entry in node.inputs for link in entry.links]
+            waiting += node.node_tree.nodes if node.type == "GROUP" and node.node_tree else []
+
+
+def _flat(colour: np.ndarray, attribute: str) -> Colour:
+    """Importers give scans with vertex colours either no material or a plain grey one."""
+    return Colour(attribute=attribute) if attribute and np.ptp(colour) < 1e-3 else Colour(colour)
+
+
+def _colour_inputs(shader_input: NodeSocket) -> Iterator[NodeSocket]:
+    source = feeding(shader_input)
+    if source is None:
+        return
+    node = source.node
+    if source.type != "SHADER":
+        yield shader_input
+    elif node.type == "BSDF_PRINCIPLED":
+        base, glow = node.inputs["Base Color"], node.inputs["Emission Color"]
+        yield glow if glow.is_linked and not base.is_linked and max(base.default_value[:3]) < 0.01 else base
+    elif node.type in ("EMISSION", "BSDF_DIFFUSE", "BACKGROUND"):
+        yield node.inputs[0]
+    elif node.type in ("MIX_SHADER", "ADD_SHADER"):
+        for entry in node.inputs:
+            if entry.type == "SHADER":
+                yield from _colour_inputs(entry)
+
+
+def _multiply_in(colour: Colour, socket: NodeSocket, default_attribute: str) -> bool:
+    """Fold an input into `colour`; false if it is more than a product the backend can sample."""
+    source = feeding(socket)
+    if source is None or source.node.type == "RGB":
+        colour.factor = colour.factor * (source or socket).default_value[:3]
+        return True
+    node = source.node
+    if node.mute or source.type != "RGBA":
+        return False
+    if node.type == "TEX_IMAGE" and node.image and not colour.image:
+        vector = feeding(node.inputs[0])
+        named = bool(vector and vector.node.type == "UVMAP")
+        colour.image, colour.uv_map = node.image, vector.node.uv_map if vector and named else ""
+        plain = vector is None or named or (vector.node.type == "TEX_COORD" and vector.identifier == "UV")
+        return plain and node.projection == "FLAT" and node.extension != "MIRROR"
+    if node.type in _COLOUR_NODES[1:] and not colour.attribute:
+        colour.attribute = (
+            (node.layer_name or default_attribute) if node.type == "VERTEX_COLOR" else node.attribute_name
+        )
+        return True
+    if node.type in ("MIX", "MIX_RGB") and node.blend_type == "MULTIPLY":
+        amount, *operands = (entry for entry in node.inputs if entry.enabled)
+        whole = not amount.is_linked and amount.default_value == 1
+        return whole and all(_multiply_in(colour, operand, default_attribute) for operand in operands)
+    return False

@@ -1,0 +1,77 @@
+"""Reads objects as they are drawn, with modifiers, in world space."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import bpy
+import numpy as np
+from bpy.types import Material, Mesh, Object
+
+from ..errors import ArtistError
+from ..material import original_of
+from .colours import Colour, colour_of
+
+
+@dataclass
+class Part:
+    """The triangles of one object that share a material slot, and where their textures go."""
+
+    slot: int
+    material: Material | None
+    colour: Colour
+    rows: np.ndarray
+    uv_map: str = ""  # the layout of the new textures
+    texture_set: str = ""
+
+
+@dataclass
+class Snapshot:
+    item: Object
+    vertices: np.ndarray  # [P,3]
+    faces: np.ndarray  # [F,3]
+    loops: np.ndarray  # [F,3]
+    normals: np.ndarray  # [F,3,3]
+    uv_maps: dict[str, np.ndarray]  # [F,3,2] each; "" is the one that renders
+    attributes: dict[str, np.ndarray]  # [F,3,3] each, for those that the materials use
+    parts: list[Part]
+
+
+def take_snapshot(item: Object) -> Snapshot:
+    evaluated = item.evaluated_get(bpy.context.evaluated_depsgraph_get())
+    mesh = evaluated.data
+    if not len(mesh.loop_triangles):
+        raise ArtistError(
+            f"'{item.name}' has no faces. Deselect it, or make a surface from its points first."
+        )
+    matrix = np.array(evaluated.matrix_world, np.float64)
+    faces, loops = (read(mesh.loop_triangles, key, 3, np.int32) for key in ("vertices", "loops"))
+    if np.linalg.det(matrix[:3, :3]) < 0:
+        faces, loops = faces[:, ::-1], loops[:, ::-1]
+    normals = read(mesh.corner_normals, "vector", 3) @ np.linalg.pinv(matrix[:3, :3])
+    normals = (normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30)).astype(np.float32)
+
+    slots = read(mesh.loop_triangles, "material_index", 1, np.int32)[:, 0].clip(
+        0, max(len(item.material_slots) - 1, 0)
+    )
+    parts = []
+    for slot in np.unique(slots).tolist():
+        material = original_of(item.material_slots[slot].material) if item.material_slots else None
+        parts.append(Part(slot, material, colour_of(material, mesh), np.flatnonzero(slots == slot)))
+
+    uv_maps = {layer.name: read(layer.uv, "vector", 2)[loops] for layer in mesh.uv_layers}
+    uv_maps |= {"": uv_maps[layer.name] for layer in mesh.uv_layers if layer.active_render}
+    names = {part.colour.attribute for part in parts} - {""}
+    attributes = {name: _corner_colours(mesh, name, faces, loops) for name in names}
+    vertices = read(mesh.attributes["position"].data, "vector", 3) @ matrix[:3, :3].T + matrix[:3, 3]
+    return Snapshot(item, vertices, faces, loops, normals[loops], uv_maps, attributes, parts)
+
+
+def read(collection: Any, key: str, width: int, dtype: type = np.float32) -> np.ndarray:
+    values: np.ndarray = np.empty((len(collection), width), dtype)
+    collection.foreach_get(key, values.reshape(-1))
+    return values
+
+
+def _corner_colours(mesh: Mesh, name: str, faces: np.ndarray, loops: np.ndarray) -> np.ndarray:
+    attribute = mesh.color_attributes[name]
+    return read(attribute.data, "color", 4)[faces if attribute.domain == "POINT" else loops, :3]

@@ -1,0 +1,153 @@
+"""Builds the new materials and puts them on the objects. The old ones are left as they were."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import bpy
+import numpy as np
+from bpy.types import Image, Material, Mesh, Node, Object
+
+from .capture.colours import feeding, has_nodes, surface_socket, upstream
+from .errors import ArtistError
+
+ORIGINAL_KEY = "stableintrinsic_original"
+"""Holds the material an estimate was made from, which also keeps that one in the file; 0 for none."""
+_INPUTS = {"albedo": "Base Color", "roughness": "Roughness", "metallic": "Metallic"}
+
+
+@dataclass(frozen=True)
+class Target:
+    """What to change on one mesh. It holds names, since undo can invalidate references."""
+
+    objects: list[str]  # the selected users of the mesh
+    corners: int
+    slots: dict[int, tuple[str, str]]  # texture set and UV map
+    new_uv: tuple[str, np.ndarray] | None
+
+
+def original_of(material: Material | None) -> Material | None:
+    """Estimating again starts from the lit material, so that light is never removed twice."""
+    return (material[ORIGINAL_KEY] or None) if material and ORIGINAL_KEY in material else material
+
+
+def with_nodes(block: Any) -> Any:
+    if bpy.app.version < (5, 0):
+        block.use_nodes = True
+    return block
+
+
+def add_uv_map(mesh: Mesh, name: str, uv: np.ndarray) -> str:
+    layer = mesh.uv_layers.new(name=name, do_init=False)
+    layer.uv.foreach_set("vector", uv.reshape(-1))
+    return str(layer.name)
+
+
+def apply_textures(targets: list[Target], textures: list[dict[str, Any]], folder: Path) -> None:
+    """`textures` is the list in the backend's report, with paths inside `folder`."""
+    users = [[find_object(name) for name in target.objects] for target in targets]
+    for target, (first, *_) in zip(targets, users, strict=True):
+        if (
+            first.mode != "OBJECT"
+            or len(first.data.loops) != target.corners
+            or max(target.slots) >= max(len(first.material_slots), 1)
+        ):
+            raise ArtistError(f"'{first.name}' was edited during the estimate. Run it again.")
+    sets = {entry["name"]: entry for entry in textures}
+    images = {
+        name: {key: _load(folder / entry[key], key, entry["tile"]) for key in _INPUTS}
+        for name, entry in sets.items()
+    }
+
+    made: dict[tuple[object, ...], Material] = {}
+    for target, objects in zip(targets, users, strict=True):
+        mesh = objects[0].data
+        if target.new_uv:
+            add_uv_map(mesh, *target.new_uv)
+        if not mesh.materials:
+            mesh.materials.append(None)
+        for slot, (texture_set, uv_map) in target.slots.items():
+            old = original_of(objects[0].material_slots[slot].material)
+            key = (old, texture_set, uv_map)
+            if key not in made:
+                made[key] = _build(old, f"{(old or objects[0]).name} PBR", images[texture_set], uv_map)
+            for item in objects:
+                if mesh.users - mesh.use_fake_user > len(objects):  # unselected users keep their look
+                    item.material_slots[slot].link = "OBJECT"
+                item.material_slots[slot].material = made[key]
+
+
+def find_object(name: str) -> Object:
+    if (item := bpy.data.objects.get(name)) is None:
+        raise ArtistError(f"'{name}' was renamed or deleted during the estimate. Run it again.")
+    return item
+
+
+def _load(file: Path, channel: str, tile: int | None) -> Image:
+    image = bpy.data.images.load(str(file))
+    name = file.name
+    if tile:
+        image.source, name = "TILED", name.replace(f".{tile}.", ".<UDIM>.")
+        image.filepath = str(file.with_name(name))
+        image.reload()  # finds the other tiles
+    image.name = name.split(".")[0]
+    if channel != "albedo":
+        image.colorspace_settings.is_data = True  # the space's name differs between colour configs
+    image.pack()
+    image.filepath_raw = f"//textures/{image.name}{name[name.index('.') :]}"
+    for packed in image.packed_files:
+        packed.filepath = image.filepath_raw.replace("<UDIM>", str(packed.tile_number))
+    return image
+
+
+def _build(old: Material | None, name: str, images: dict[str, Image], uv_map: str) -> Material:
+    """A Principled material is copied, so that its normal and alpha maps carry over."""
+    material = old.copy() if old and _principled(old) else with_nodes(bpy.data.materials.new(name))
+    material.name, material[ORIGINAL_KEY], material.use_fake_user = name, old or 0, False
+    tree, shader = material.node_tree, _principled(material)
+    assert shader
+
+    def fed_by(input_name: str) -> set[object]:
+        return {
+            getattr(node, "image", None) or node
+            for node in upstream(shader.inputs[input_name])
+            if node.type in ("TEX_IMAGE", "VERTEX_COLOR", "ATTRIBUTE")
+        }
+
+    def reset(input_name: str, value: object) -> None:
+        for link in shader.inputs[input_name].links:
+            tree.links.remove(link)
+        shader.inputs[input_name].default_value = value
+
+    base = shader.inputs["Base Color"]
+    if fed_by("Emission Color") & fed_by("Base Color") or (
+        not base.is_linked and max(base.default_value[:3]) < 0.01
+    ):
+        reset("Emission Color", (1, 1, 1, 1))  # a scan's own colour, wired to glow
+        reset("Emission Strength", 0)
+    reset("Specular IOR Level", 0.5)  # the maps are estimated for the standard reflectance
+    reset("Specular Tint", (1, 1, 1, 1))
+    reset("IOR", 1.5)
+
+    uv = tree.nodes.new("ShaderNodeUVMap")
+    uv.uv_map, uv.location = uv_map, (shader.location.x - 620, shader.location.y)
+    for row, (channel, input_name) in enumerate(_INPUTS.items()):
+        texture = tree.nodes.new("ShaderNodeTexImage")
+        texture.image, texture.label, texture.extension = images[channel], channel.title(), "EXTEND"
+        texture.location = (shader.location.x - 380, shader.location.y + 560 - 280 * row)
+        tree.links.new(uv.outputs[0], texture.inputs[0])
+        tree.links.new(texture.outputs[0], shader.inputs[input_name])
+        if row == 0:
+            tree.nodes.active = texture  # the one that Solid shading shows
+
+    ends = [node for node in tree.nodes if not node.outputs]
+    used = {*ends, *(node for end in ends for entry in end.inputs for node in upstream(entry))}
+    for node in set(tree.nodes) - used:
+        tree.nodes.remove(node)
+    return material
+
+
+def _principled(material: Material) -> Node | None:
+    surface = surface_socket(material) if has_nodes(material) else None
+    source = feeding(surface) if surface else None
+    return source.node if source and source.node.type == "BSDF_PRINCIPLED" else None
