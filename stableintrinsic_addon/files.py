@@ -47,7 +47,7 @@ def open_model(path: Path) -> list[Object]:
     meshes = [item for item in meshes if item.data.polygons or item.modifiers]
     if not meshes:
         raise ArtistError(
-            f"{path} holds no visible mesh with faces: it is empty, damaged or a point cloud. Export it as a mesh."
+            f"{path} is damaged, a point cloud, or has no visible mesh. Export it again with faces."
         )
     if suffix == ".ply":
         add_ply_textures(path, meshes[0].data)

@@ -61,9 +61,7 @@ def estimate(selection: list[Object], options: Options) -> Job:
     with tempfile.TemporaryDirectory(prefix="stableintrinsic-") as name:
         folder = Path(name)
         try:
-            capture = assemble(
-                snapshots, folder, with_colours=source == "texture", texture_size=options.texture_size
-            )
+            capture = assemble(snapshots, folder, source, options.texture_size)
             if source == "render":
                 slots = {
                     s.item.name: {p.slot: p.material.name for p in s.parts if p.material} for s in snapshots
@@ -92,7 +90,8 @@ def finish(job: Job) -> dict[str, Any]:
 
 def summary(report: dict[str, Any]) -> str:
     seen = np.mean([entry["coverage"] for entry in report["textures"]])
-    return f"Estimated from the {report['source']} source on {report['device'].upper()}; {seen:.0%} of the surface was seen"
+    source, device = report["source"], report["device"].upper()
+    return f"Estimated from the {source} source on {device}; {seen:.0%} of the surface was seen"
 
 
 def _instances(selection: list[Object]) -> list[list[Object]]:
@@ -114,7 +113,7 @@ def _instances(selection: list[Object]) -> list[list[Object]]:
     for objects in groups.values():
         if len({tuple(slot.name for slot in item.material_slots) for item in objects}) > 1:
             raise ArtistError(
-                f"'{objects[0].name}' shares its mesh with objects in other materials. Estimate them one at a time."
+                f"'{objects[0].name}' shares its mesh but not its materials. Estimate it alone."
             )
     return list(groups.values())
 
@@ -145,7 +144,7 @@ def _check_inputs(snapshots: list[Snapshot], source: str, options: Options) -> N
     for part in parts:
         if source == "texture" and not part.colour.readable:
             raise ArtistError(
-                f"The material '{part.material and part.material.name}' has no single colour input. Use the Render source."
+                f"'{part.material and part.material.name}' has no single colour input. Use the Render source."
             )
         if part.colour.image:
             image_size(part.colour.image)
@@ -155,7 +154,7 @@ def _check_inputs(snapshots: list[Snapshot], source: str, options: Options) -> N
                     image_size(node.image)  # Cycles would render it pink
     if source == "texture" and not any(part.colour.is_painted or part.colour.needs_baking for part in parts):
         raise ArtistError(
-            f"'{snapshots[0].item.name}' has no image texture or vertex colours. Use the Render or Photos source."
+            f"'{snapshots[0].item.name}' has no image texture or vertex colours. Use another source."
         )
 
 

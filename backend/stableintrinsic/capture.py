@@ -158,6 +158,11 @@ def write_mesh_arrays(mesh: Mesh, path: Path) -> None:
     np.savez(path, **{key: value for key, value in vars(mesh).items() if value is not None})
 
 
+def smoothed(flat: np.ndarray, smooth: np.ndarray) -> np.ndarray:
+    """Corner normals [F,3,3] for a mesh that states none: smooth, but flat at creases."""
+    return np.where((flat * smooth).sum(2, keepdims=True) > math.cos(0.55), smooth, flat)
+
+
 def _path(folder: Path, name: str | None) -> Path | None:
     return folder / name.replace("\\", "/") if name else None
 

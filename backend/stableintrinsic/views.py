@@ -48,7 +48,7 @@ def estimate_views(
         correction = torch.cat([to_log(maps.albedo) - log_colour, maps.roughness, maps.metal_logit], 1)
         if not correction.isfinite().all():
             raise UserError(
-                "The model gave values that are not numbers (NaN). Use the 'compact' model, or train yours again."
+                "The model gave NaN instead of colours. Use the 'compact' model, or train yours again."
             )
         start = 0
         for index, view in enumerate(batch):

@@ -43,9 +43,7 @@ def main() -> None:
             send(error=str(error))
         except Exception as error:
             traceback.print_exc()
-            send(
-                error=f"The backend failed ({type(error).__name__}: {error}). Try a smaller texture size, or report it."
-            )
+            send(error=f"The backend failed with {error!r}. Try a smaller texture size, or report it.")
 
 
 def _capture(request: dict[str, Any]) -> Capture:

@@ -16,19 +16,18 @@ from .meshes import Part, Snapshot
 DEFAULT_TEXTURE_PX = 2048
 
 
-def assemble(
-    snapshots: list[Snapshot], folder: Path, *, with_colours: bool, texture_size: int
-) -> schema.Capture:
+def assemble(snapshots: list[Snapshot], folder: Path, source: str, texture_size: int) -> schema.Capture:
     """Write the mesh and any source textures into `folder`."""
     atlases: dict[tuple[str, int | None], schema.Atlas] = {}
     materials: list[schema.SourceMaterial] = []
-    pieces, first_vertex = [], 0
+    pieces, first_vertex, with_colours = [], 0, source == "texture"
 
     @cache
     def export(image: Image, tile: int | None) -> tuple[Path, str]:
         return export_image(image, tile, folder / f"source{len(materials)}")
 
     for number, snapshot in enumerate(snapshots):
+        normals = snapshot.normals if source == "render" else snapshot.likely_normals
         for part in snapshot.parts:
             for tile, rows in _by_tile(snapshot, part):
                 key = (part.texture_set, tile if uses_tiles(part) else None)
@@ -37,7 +36,7 @@ def assemble(
                 uv = snapshot.uv_maps[part.uv_map][rows]
                 piece = {
                     "faces": snapshot.faces[rows] + first_vertex,
-                    "normals": snapshot.normals[rows],
+                    "normals": normals[rows],
                     "uv": uv,
                 }
                 owners = {

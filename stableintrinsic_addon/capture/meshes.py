@@ -10,6 +10,7 @@ from bpy.types import Material, Mesh, Object
 from ..errors import ArtistError
 from ..material import original_of
 from .colours import Colour, colour_of
+from .format import schema
 
 
 @dataclass
@@ -30,7 +31,8 @@ class Snapshot:
     vertices: np.ndarray  # [P,3]
     faces: np.ndarray  # [F,3]
     loops: np.ndarray  # [F,3]
-    normals: np.ndarray  # [F,3,3]
+    normals: np.ndarray  # [F,3,3], as Blender shades it
+    likely_normals: np.ndarray  # [F,3,3], of the real object: scans are imported with flat faces
     uv_maps: dict[str, np.ndarray]  # [F,3,2] each; "" is the one that renders
     attributes: dict[str, np.ndarray]  # [F,3,3] each, for those that the materials use
     parts: list[Part]
@@ -47,8 +49,9 @@ def take_snapshot(item: Object) -> Snapshot:
     faces, loops = (read(mesh.loop_triangles, key, 3, np.int32) for key in ("vertices", "loops"))
     if np.linalg.det(matrix[:3, :3]) < 0:
         faces, loops = faces[:, ::-1], loops[:, ::-1]
-    normals = read(mesh.corner_normals, "vector", 3) @ np.linalg.pinv(matrix[:3, :3])
-    normals = (normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30)).astype(np.float32)
+    likely = normals = _world_normals(mesh.corner_normals, matrix)[loops]
+    if mesh.normals_domain == "FACE":
+        likely = schema.smoothed(normals, _world_normals(mesh.vertex_normals, matrix)[faces])
 
     slots = read(mesh.loop_triangles, "material_index", 1, np.int32)[:, 0].clip(
         0, max(len(item.material_slots) - 1, 0)
@@ -59,17 +62,23 @@ def take_snapshot(item: Object) -> Snapshot:
         parts.append(Part(slot, material, colour_of(material, mesh), np.flatnonzero(slots == slot)))
 
     uv_maps = {layer.name: read(layer.uv, "vector", 2)[loops] for layer in mesh.uv_layers}
-    uv_maps |= {"": uv_maps[layer.name] for layer in mesh.uv_layers if layer.active_render}
+    if rendered := next((layer.name for layer in mesh.uv_layers if layer.active_render), None):
+        uv_maps[""] = uv_maps[rendered]
     names = {part.colour.attribute for part in parts} - {""}
     attributes = {name: _corner_colours(mesh, name, faces, loops) for name in names}
     vertices = read(mesh.attributes["position"].data, "vector", 3) @ matrix[:3, :3].T + matrix[:3, 3]
-    return Snapshot(item, vertices, faces, loops, normals[loops], uv_maps, attributes, parts)
+    return Snapshot(item, vertices, faces, loops, normals, likely, uv_maps, attributes, parts)
 
 
 def read(collection: Any, key: str, width: int, dtype: type = np.float32) -> np.ndarray:
     values: np.ndarray = np.empty((len(collection), width), dtype)
     collection.foreach_get(key, values.reshape(-1))
     return values
+
+
+def _world_normals(collection: Any, matrix: np.ndarray) -> np.ndarray:
+    normals = read(collection, "vector", 3) @ np.linalg.pinv(matrix[:3, :3])
+    return (normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30)).astype(np.float32)
 
 
 def _corner_colours(mesh: Mesh, name: str, faces: np.ndarray, loops: np.ndarray) -> np.ndarray:

@@ -14,8 +14,6 @@ from ..errors import UserError
 from .cameras import Camera
 from .surface import Surface, bounding_sphere
 
-SMOOTH_BELOW_RAD = 0.7
-
 
 @dataclass(frozen=True)
 class Asset:
@@ -57,18 +55,9 @@ def read_mesh(path: Path) -> Mesh:
     """Our own arrays, or any file that trimesh reads, in the file's own axes."""
     if path.suffix == ".npz":
         return read_mesh_arrays(path)
-    import trimesh  # slow to import, and not needed for Blender's captures
+    from .mesh_files import read_mesh_file  # trimesh is slow to import, and Blender's captures need none
 
-    try:
-        mesh = trimesh.load_mesh(path, process=False)
-        faces, uv = np.asarray(mesh.faces), getattr(mesh.visual, "uv", None)
-        normals, flat = np.asarray(mesh.vertex_normals)[faces], np.asarray(mesh.face_normals)[:, None]
-    except Exception as error:  # trimesh raises whatever its parser trips over
-        raise UserError(
-            f"Cannot read the mesh {path} ({error}). Export it again as PLY, OBJ or GLB."
-        ) from error
-    normals = np.where((normals * flat).sum(2, keepdims=True) > np.cos(SMOOTH_BELOW_RAD), normals, flat)
-    return Mesh(np.asarray(mesh.vertices), faces, normals, None if uv is None else np.asarray(uv)[faces])
+    return read_mesh_file(path)
 
 
 def best_placement(original: Mesh, placed: Mesh, candidates: list[np.ndarray]) -> np.ndarray:

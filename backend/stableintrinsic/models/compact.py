@@ -4,14 +4,14 @@ A U-Net with cross-view and cross-component attention reads the views at half si
 head then injects each pixel's own detail, and twice refits the light and pools like materials.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import grid_sample, interpolate, normalize, relu, softplus
 
-from ..colour import from_log
+from ..colour import from_log, to_log
 from .features import FEATURES, Inputs, prepare
 from .interface import Estimate, Views
 from .layers import (
@@ -20,10 +20,14 @@ from .layers import (
     MaterialPooling,
     ResidualBlock,
     ViewAndComponentAttention,
+    average_alike,
+    likeness_cues,
     zeroed,
 )
 
 TRAINING_KEYS, INFERENCE_KEYS = 192, 768
+METAL_REACH = (0.5, 0.12, 0.12, 0.5, 0.5, 0.5)
+"""How far metal is pooled: in log brightness, two log colour differences, and position."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,8 @@ class Trunk(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Half-size features [B*V,C,h,w] of views [B,V,H,W,C], and a summary [B,C] of each object."""
         features, skips = images.flatten(0, 1).permute(0, 3, 1, 2), []
-        for level in self.down:
-            features = level(features)
+        for down in self.down:
+            features = down(features)
             skips.append(features)
         for attention in self.attention:
             features = attention(features, len(images))
@@ -145,8 +149,18 @@ class Compact(nn.Module):
         order = torch.randperm(len(views.colour), generator=torch.Generator().manual_seed(0))
         device = self.lift.weight.device
         inputs = Inputs(*(part.to(device) for part in vars(prepare(views, order)).values()))
-        unshuffle = order.argsort()
-        return Estimate(*(part[0].cpu()[unshuffle] for part in vars(self(inputs)).values()))
+        maps, unshuffle = self(inputs), order.argsort()
+
+        # A material is metal or not as a whole: deciding pixel by pixel would leave blotches.
+        likeness = (
+            likeness_cues(to_log(maps.albedo), inputs.position)
+            * maps.albedo.new_tensor(METAL_REACH).reciprocal()
+        )
+        maps = replace(
+            maps,
+            metal_logit=average_alike(likeness[:, None], maps.metal_logit[:, None, :INFERENCE_KEYS])[:, 0],
+        )
+        return Estimate(*(part[0].cpu()[unshuffle] for part in vars(maps).values()))
 
 
 def _mostly_grey(shift: Tensor) -> Tensor:

@@ -61,8 +61,8 @@ def prepare(views: Views, chosen: Tensor) -> Inputs:
     ]
     pixel = views.mask.flatten().nonzero()[:, 0]
     images = one.new_zeros(views.mask.numel(), FEATURES).index_copy_(0, pixel, torch.cat(columns, 1))
-    picked = (values[chosen][None] for values in (pixel, log_colour, log_shading, position, camera_normal))
-    return Inputs(images.view(1, *views.mask.shape, FEATURES), *picked, basis[None])
+    picked = (values[chosen] for values in (pixel, log_colour, log_shading, position, camera_normal))
+    return Inputs(*(part[None] for part in (images.view(*views.mask.shape, FEATURES), *picked, basis)))
 
 
 def _opponent(log_rgb: Tensor) -> Tensor:

@@ -72,6 +72,21 @@ class DetailInjection(nn.Module):
         return features + self.fuse(joined)
 
 
+def likeness_cues(log_albedo: Tensor, position: Tensor) -> Tensor:
+    """Brightness, two colour differences and position, [B,N,6]."""
+    grey = log_albedo.mean(2, keepdim=True)
+    return torch.cat([grey + 2, log_albedo[..., ::2] - grey, position], 2)
+
+
+def average_alike(embedding: Tensor, values: Tensor, log_weight: Tensor | float = 0) -> Tensor:
+    """For each of the points [B,H,N,E], the mean of the first K's values [B,H,K,C] by Gaussian likeness."""
+    key, width = embedding[:, :, : values.shape[2]], values.shape[3]
+    bias = log_weight - key.square().sum(3, keepdim=True) / 2  # makes a dot product of the distance
+    values = pad(values, (0, key.shape[3] + 1 - width))  # the fused kernel wants equal widths
+    query, key = pad(embedding, (0, 1), value=1), torch.cat([key, bias], 3)
+    return scaled_dot_product_attention(query, key, values, scale=1)[..., :width]
+
+
 class MaterialPooling(nn.Module):
     """Averages each pixel with pixels from all views that look like the same material.
 
@@ -97,18 +112,13 @@ class MaterialPooling(nn.Module):
         The first `keys` pixels are the ones averaged.
         """
         grey = log_albedo.mean(2, keepdim=True)
-        known = torch.cat([grey + 2, log_albedo[..., ::2] - grey, position], 2)
-        scaled = known[:, None] * (4 * self.log_scale).exp()[:, None]
+        scaled = likeness_cues(log_albedo, position)[:, None] * (4 * self.log_scale).exp()[:, None]
         embedding = torch.cat([scaled, self._heads(self.embed(features))], 3)
 
-        # Minus half the squared distance, as a dot product.
-        key = embedding[:, :, :keys]
-        bias = self._heads(self.confidence(features[:, :keys])) - key.square().sum(3, keepdim=True) / 2
+        confidence = self._heads(self.confidence(features[:, :keys]))
         moments = torch.cat([log_albedo, grey.square()], 2)[:, None, :keys].expand(-1, self.HEADS, -1, -1)
         value = torch.cat([moments, self._heads(self.value(features[:, :keys]))], 3)
-        pooled = scaled_dot_product_attention(
-            pad(embedding, (0, 1), value=1), torch.cat([key, bias], 3), value, scale=1
-        ).transpose(1, 2)
+        pooled = average_alike(embedding, value, confidence).transpose(1, 2)
         mean, square, rest = pooled.split([3, 1, self.SIZE - 4], 3)
         spread = ((square - mean.mean(3, keepdim=True).square()).clamp(min=0) + 0.01).sqrt()
         return torch.cat([mean - log_albedo[:, :, None], spread, rest], 3)

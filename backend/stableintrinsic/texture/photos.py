@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, max_pool2d, pad
+from torch.nn.functional import avg_pool2d, pad
 
 from ..capture import Frame
 from ..colour import to_log
@@ -20,6 +20,7 @@ from .carry import NORMAL_WEIGHT, Samples, corrected, grid_neighbours, place_of,
 
 GUIDE_SCALE = 4
 """Corrections follow edges at this many times the estimator's size, and are smooth beyond it."""
+LEAST_AGREEMENT = 0.25
 FROM_BEHIND = 0.01
 """The weight of a photo that sees a face's back: all there is for a leaf, but wrong for a thin wall."""
 
@@ -38,55 +39,43 @@ class Photo:
             self.alpha = self.alpha * resize(mask / mask.max().clamp(min=1e-9), self.width, self.height)
         self.colour = linear_colour(pixels, frame.encoding) * (self.alpha > 0)
         self.camera = asset.camera(frame, self.width, self.height) if asset else None
-        self.box = self._object_box()
+        self.box, self.masked = self._object_box(), bool(self.alpha.min() < 0.5)
+
+        # Without a mask the mesh's outline is all there is, and background blurs across it.
+        self.margin_px = (
+            0 if self.masked else min(1 + math.ceil(self.guide_px / (self.box[2] - self.box[0])), 12)
+        )
 
     def view(self) -> View | None:
         """What the estimator sees, or None if the photo does not show the object."""
-        guide, solid = self._guide()
+        guide = self._guide()
         x = (torch.arange(self.view_px) + 0.5) * GUIDE_SCALE
         centres = torch.stack(torch.meshgrid(x, x, indexing="xy"), 2).view(-1, 2)
-        colour, mask = (
-            sample_pixels(guide, centres),
-            sample_pixels(solid[..., None].float(), centres)[:, 0] > 0.99,
-        )
+        mask = sample_pixels(guide.solid[..., None].float(), centres)[:, 0] > 0.99
         camera = points = None
         if self.asset and self.camera:
             camera = self.camera.window(self.box, self.view_px, self.view_px)
             hits = self.asset.surface.caster.cast(camera.position, camera.ray_directions())
-            in_frame = (
-                sample_pixels(self._window(torch.ones_like(self.alpha), self.guide_px), centres)[:, 0] > 0.99
-            )
-            expected = (hits.face >= 0) & in_frame
-            mask &= expected
-            if mask.sum() < 0.25 * expected.sum():
-                return None
+            mask &= hits.face >= 0
             points = self.asset.surface.points(hits[mask], camera.position)
-        return View(mask.view(self.view_px, -1), colour[mask], camera, points) if mask.any() else None
+        if not mask.any() or guide.agreement < LEAST_AGREEMENT:
+            return None
+        return View(mask.view(self.view_px, -1), sample_pixels(guide.colour, centres[mask]), camera, points)
 
     def correct(self, view: View, samples: Samples) -> "Correction":
         """Spread the view's corrections over the window, along the edges of colour and shape."""
-        guide, solid = self._guide()
-        depth, place = torch.zeros(solid.shape), None
-        if self.asset and self.camera:
-            camera = self.camera.window(self.box, self.guide_px, self.guide_px)
-            on_mesh, points = self.asset.surface.look(camera)
-            depth[on_mesh] = camera.project(points.position)[1]
-            place = place_of(points.position, points.hits.interpolate(self.asset.surface.outward_normals))[
-                solid[on_mesh]
-            ]
-            solid &= on_mesh
+        guide = self._guide()
         grid = torch.from_numpy(nearest_covered(view.mask.numpy())).long()
-        neighbours, nearness = grid_neighbours(grid, (solid.nonzero().flip(1) + 0.5) / GUIDE_SCALE, 2)
-        if place is not None:
-            nearness = nearness / (
-                1 + (squared_gaps(samples.place, neighbours, place) / (0.6 * NORMAL_WEIGHT) ** 2) ** 2
-            )
-        values = samples.blend(neighbours, nearness, to_log(guide[solid]))
-        return Correction(values[nearest_covered(solid.numpy())], solid, depth)
+        neighbours, nearness = grid_neighbours(grid, (guide.solid.nonzero().flip(1) + 0.5) / GUIDE_SCALE, 2)
+        if guide.place is not None:
+            gaps = squared_gaps(samples.place, neighbours, guide.place) / (0.6 * NORMAL_WEIGHT) ** 2
+            nearness = nearness / (1 + gaps.square())
+        values = samples.blend(neighbours, nearness, to_log(guide.colour[guide.solid]))
+        return Correction(values[nearest_covered(guide.solid.numpy())], guide.solid, guide.depth)
 
     def maps(self, correction: "Correction") -> tuple[Tensor, Tensor]:
         """Finished values [H,W,5] at the photo's own size, and where [H,W,1] they are of the object."""
-        left, top, right, bottom = self.box
+        left, top, right, _ = self.box
         scale = self.guide_px / (right - left)
         to_window = np.array([[scale, 0, (0.5 - left) * scale - 0.5], [0, scale, (0.5 - top) * scale - 0.5]])
 
@@ -101,7 +90,9 @@ class Photo:
 
         alpha = self.alpha
         if self.asset:
-            alpha = alpha * unwindow(_grow(correction.solid.float(), 2)[..., None], cv2.BORDER_CONSTANT)
+            alpha = alpha * unwindow(
+                _grow(correction.solid.float(), self.margin_px + 2)[..., None], cv2.BORDER_CONSTANT
+            )
         return corrected(unwindow(correction.values, cv2.BORDER_REPLICATE), to_log(self.colour)), alpha
 
     def projector(self, correction: "Correction", most_px: int) -> "Projector":
@@ -136,11 +127,32 @@ class Photo:
             pad(image, (0, 0, -left, right - self.width, -top, bottom - self.height)), size_px, size_px
         )
 
-    def _guide(self) -> tuple[Tensor, Tensor]:
-        """The window's colours, and which of its pixels are wholly object."""
+    def _guide(self) -> "_Guide":
         alpha = self._window(self.alpha, self.guide_px)
         colour = self._window(self.colour * self.alpha, self.guide_px) / alpha.clamp(min=1e-3)
-        return colour, alpha[..., 0] > 0.8 * alpha.max().clamp(min=0.1)
+        solid = alpha[..., 0] > 0.8 * alpha.max().clamp(min=0.1)
+        depth = torch.zeros(solid.shape)
+        if not (self.asset and self.camera):
+            return _Guide(colour, solid, depth)
+
+        camera = self.camera.window(self.box, self.guide_px, self.guide_px)
+        on_mesh, points = self.asset.surface.look(camera)
+        depth[on_mesh] = camera.project(points.position)[1]
+        agreement = float((solid & on_mesh).sum() / on_mesh.sum().clamp(min=1)) if self.masked else 1
+        solid &= _grow((~on_mesh).float(), self.margin_px) == 0
+        place = place_of(points.position, points.hits.interpolate(self.asset.surface.outward_normals))
+        return _Guide(colour, solid, depth, place[solid[on_mesh]], agreement)
+
+
+@dataclass(frozen=True)
+class _Guide:
+    """A photo's window at GUIDE_SCALE."""
+
+    colour: Tensor  # [G,G,3]
+    solid: Tensor  # [G,G], wholly object
+    depth: Tensor  # [G,G]
+    place: Tensor | None = None  # [N,6], of the solid pixels
+    agreement: float = 1  # the share of the mesh's pixels that the mask has too
 
 
 @dataclass(frozen=True)
@@ -182,4 +194,4 @@ class Projector:
 
 
 def _grow(image: Tensor, radius: int) -> Tensor:
-    return max_pool2d(image[None], 2 * radius + 1, 1, radius)[0]
+    return torch.from_numpy(cv2.dilate(image.numpy(), np.ones((2 * radius + 1,) * 2, np.uint8)))

@@ -30,7 +30,7 @@ class SourceColours:
         for material in materials:
             if (material.texture and uv is None) or (material.vertex_colours and mesh.colours is None):
                 raise UserError(
-                    f"The mesh lacks the UVs or vertex colours that '{material.name}' uses. Export it with them."
+                    f"The mesh lacks the UVs or vertex colours of '{material.name}'. Export it with them."
                 )
         read = cache(lambda path, encoding: linear_colour(read_pixels(path, upright=False), encoding))
         self.textures = [read(m.texture, m.encoding) if m.texture else None for m in materials]

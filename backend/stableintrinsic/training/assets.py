@@ -79,12 +79,12 @@ def _read_model(file: Path) -> Model:
         material = getattr(part.visual, "material", None)
         if id(material) not in textures:
             textures[id(material)] = _read_material(material)
-        uv = _blender_uv(part.vertex_attributes.get("_UV", np.zeros((len(part.vertices), 2))))
+        stored_uv = part.vertex_attributes.get("_UV", np.zeros((len(part.vertices), 2)))
         columns.append(
             [
                 trimesh.transform_points(part.vertices, transform) @ _Y_UP_TO_Z_UP,
                 trimesh.util.unitize(part.vertex_normals @ np.linalg.inv(transform[:3, :3]) @ _Y_UP_TO_Z_UP),
-                uv,
+                _blender_uv(stored_uv),
                 part.faces + start,
                 np.full(len(part.faces), list(textures).index(id(material))),
             ]

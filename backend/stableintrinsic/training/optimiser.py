@@ -12,7 +12,7 @@ class MuonWithAdam(torch.optim.AdamW):
     def __init__(self, model: nn.Module, lr: float, weight_decay: float) -> None:
         matrices = [p for p in model.parameters() if p.ndim > 1 and min(len(p), p[0].numel()) >= 16]
         rest = [p for p in model.parameters() if not any(p is matrix for matrix in matrices)]
-        groups = [{"params": rest, "weight_decay": 0}, {"params": matrices}]
+        groups: list[dict[str, object]] = [{"params": rest, "weight_decay": 0}, {"params": matrices}]
         super().__init__(groups, lr=lr, betas=(0.9, 0.98), weight_decay=weight_decay)
 
     @torch.no_grad()

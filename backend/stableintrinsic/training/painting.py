@@ -47,7 +47,9 @@ class Painter:
             material = self._labelled(material, spots, rng)
         if repaint and rng.random() < 0.35:
             grime = _plain(spots, _GRIME[rng.integers(len(_GRIME))], rng.uniform(0.6, 0.95), 0)
-            material = material.mix(grime, (_noise(spots, rng, 12) * 0.8 - rng.uniform(0, 1)).clamp(0, 0.9))
+            material = material.mix(
+                grime, (noise(spots.position, rng, 12) * 0.8 - rng.uniform(0, 1)).clamp(0, 0.9)
+            )
         return Material(
             material.albedo.clamp(0.002, 0.92), material.roughness.clamp(0.04, 1), material.metallic
         ), bump
@@ -115,13 +117,13 @@ def _region(spots: Spots, rng: np.random.Generator) -> Tensor:
         return spots.position.new_tensor(rng.random(256) < 0.4)[spots.part.long()][:, None]
     if kind < 0.85:
         return ((spots.position[:, 2:] - rng.uniform(-0.8, 0.8)).abs() < rng.uniform(0.05, 0.45)).float()
-    return ((_noise(spots, rng, rng.uniform(3, 14)) - rng.uniform(0.3, 1.3)) * 5).clamp(0, 1)
+    return ((noise(spots.position, rng, rng.uniform(3, 14)) - rng.uniform(0.3, 1.3)) * 5).clamp(0, 1)
 
 
-def _noise(spots: Spots, rng: np.random.Generator, frequency: float) -> Tensor:
+def noise(position: Tensor, rng: np.random.Generator, frequency: float) -> Tensor:
     """Smooth noise [N,1] of about unit variance."""
     octaves = np.geomspace(0.2, 2.5, 16)
-    waves = spots.position @ spots.position.new_tensor(rng.normal(size=(3, 16)) * octaves * frequency)
+    waves = position @ position.new_tensor(rng.normal(size=(3, 16)) * octaves * frequency)
     amplitude = normalize(waves.new_tensor(octaves**-0.5), dim=0) * math.sqrt(2)
     return (waves + waves.new_tensor(rng.uniform(0, 7, 16))).sin() @ amplitude[:, None]
 

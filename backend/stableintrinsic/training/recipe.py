@@ -1,7 +1,7 @@
 """Training recipes: the built-in ones, and TOML files that change them."""
 
 import tomllib
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ class Recipe:
     objects_per_step: int = 3
     views: int = 4
     view_px: int = 80
-    pixels: int = 2048  # per object, where the losses are taken
+    pixels: int = 1536  # per object, where the losses are taken
     staged_views: int = 8
     shapes: int = 60  # generated objects, added to the pack's
     hold_out: int = 12  # one object in this many is kept for validation
@@ -27,8 +27,8 @@ class Recipe:
     validation_samples: int = 96
     seed: int = 0
     start_from: str = ""  # "compact" or a model folder; its architecture replaces `model`
-    mix: Mix = Mix()
-    model: CompactConfig = CompactConfig()
+    mix: Mix = field(default_factory=Mix)
+    model: CompactConfig = field(default_factory=CompactConfig)
 
 
 RECIPES = {
@@ -95,7 +95,7 @@ def read_recipe(name: str) -> Recipe:
 
 
 def _changed(defaults: Any, settings: dict[str, Any]) -> Any:
-    known, changes = [field.name for field in fields(defaults)], {}
+    known, changes = [entry.name for entry in fields(defaults)], {}
     for key, value in settings.items():
         if key not in known:
             raise UserError(f"The recipe has no setting '{key}'. Use: {', '.join(known)}.")

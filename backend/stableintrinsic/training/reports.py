@@ -33,10 +33,11 @@ def write_curves(history: list[dict[str, float]], folder: Path) -> None:
     for index, key in enumerate(keys):
         values = np.array([row[key] for row in history])
         x, y = steps / steps[-1] * 220, 120 - (values - values.min()) / (np.ptp(values) + 1e-12) * 90
+        points = " ".join(map("{:.1f},{:.1f}".format, x, y))
         charts.append(
             f'<g transform="translate({index % 4 * 250 + 10},{index // 4 * 140})">'
             f'<text y="20">{key}: {values[0]:.3g} to {values[-1]:.3g}</text>'
-            f'<polyline fill="none" stroke="teal" points="{" ".join(map("{:.1f},{:.1f}".format, x, y))}"/></g>'
+            f'<polyline fill="none" stroke="teal" points="{points}"/></g>'
         )
     size = f'width="1000" height="{(len(keys) + 3) // 4 * 140}"'
     style = 'style="background:white;font:13px sans-serif"'

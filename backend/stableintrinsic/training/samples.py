@@ -15,7 +15,7 @@ from ..lighting.sky import SKY_ROWS, Sky, sky_texels
 from ..models.features import LIGHT_DIRECTIONS
 from ..models.interface import Geometry, Views
 from .assets import Assets
-from .painting import Painter
+from .painting import Painter, noise
 from .staging import DIRECTIONS, FIRST_FLOOR_ROW, OBJECT_PATCHES, Shot, Spots, Staged
 
 LAMP_SKIES = 40
@@ -38,7 +38,9 @@ class Mix:
     repainted: float = 0.3
     baked: float = 0.5
     no_geometry: float = 0.15
-    unlit: float = 0.03
+    unlit: float = 0.04
+    uneven: float = 0.2  # photos exposed differently, or a texture blended from such photos
+    rough_geometry: float = 0.3  # the mesh's normals are noisy or faceted, as a scan's are
 
 
 class SampleMaker:
@@ -69,6 +71,8 @@ class SampleMaker:
             normal[seen],
             paths[seen],
         )
+        if rng.random() < mix.rough_geometry:
+            mesh_normal = _roughened(mesh_normal, position, rng)
         to_eye, (camera_normal, true_normal), depth = _per_view(shots, position, mesh_normal, normal)
         observer = _scanner(position, normal, rng) if baked else to_eye
         colour, irradiance = shade(material, normal, observer, paths, directions, radiance, sky)
@@ -76,6 +80,9 @@ class SampleMaker:
             colour, irradiance = material.albedo, torch.ones_like(irradiance)
         else:
             gain = _exposure(colour, irradiance, rng)
+            if rng.random() < mix.uneven:
+                gain = gain * _uneven_exposure(shots, position, baked, rng)
+
             colour, irradiance = _record(colour * gain, rng), irradiance * gain
 
         geometry = None
@@ -167,6 +174,22 @@ def _exposure(colour: Tensor, irradiance: Tensor, rng: np.random.Generator) -> T
     return (
         balance * math.exp(rng.normal(-0.4, 0.25)) / (object_peak**by_object * light_peak ** (1 - by_object))
     )
+
+
+def _uneven_exposure(shots: list[Shot], position: Tensor, baked: bool, rng: np.random.Generator) -> Tensor:
+    if baked:
+        return (noise(position, rng, rng.uniform(1, 3)) * rng.uniform(0.05, 0.2)).exp()
+    gains = np.exp(rng.normal(0, 0.2, (len(shots), 1)))
+    return position.new_tensor(gains.repeat([len(shot.spots.part) for shot in shots], 0))
+
+
+def _roughened(normal: Tensor, position: Tensor, rng: np.random.Generator) -> Tensor:
+    if rng.random() < 0.5:
+        turn, steps = normal.new_tensor(np.linalg.qr(rng.normal(size=(3, 3)))[0]), rng.uniform(2.5, 8)
+        return normalize((normal @ turn * steps).round() @ turn.T, dim=1)
+    frequency = rng.uniform(6, 40)
+    ripples = torch.cat([noise(position, rng, frequency) for _ in range(3)], 1)
+    return normalize(normal + ripples * rng.uniform(0.03, 0.15), dim=1)
 
 
 def _record(colour: Tensor, rng: np.random.Generator) -> Tensor:

@@ -1,0 +1,73 @@
+"""Sets up, tests and packages the project. Needs only Python 3.11, which Blender's module asks for."""
+
+import argparse
+import hashlib
+import os
+import subprocess
+import sys
+import tomllib
+import venv
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+_IN_ZIP = (
+    "__init__.py",
+    "blender_manifest.toml",
+    "LICENSE",
+    "README.md",
+    "pyproject.toml",
+    "docs/*",
+    "stableintrinsic_addon/**/*.py",
+    "backend/**/*.py",
+    "backend/stableintrinsic/weights/*",
+)
+
+
+def run(*arguments: str) -> None:
+    if code := subprocess.run([str(PYTHON), *arguments], cwd=ROOT).returncode:
+        sys.exit(code)
+
+
+def set_up() -> None:
+    """Make `.venv`, unless it already matches `pyproject.toml`."""
+    stamp, wanted = VENV / "installed", hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
+    if stamp.exists() and stamp.read_text() == wanted:
+        return
+    if sys.version_info[:2] != (3, 11):
+        sys.exit("Blender's module needs Python 3.11. Run this with python3.11.")
+    print("Installing torch, bpy and the rest into .venv", flush=True)
+    venv.create(VENV, with_pip=True)
+    run("-m", "pip", "install", "--quiet", "--editable", ".[dev]")
+    stamp.write_text(wanted)
+
+
+def build_zip(folder: Path) -> Path:
+    manifest = tomllib.loads((ROOT / "blender_manifest.toml").read_text("utf-8"))
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{manifest['id']}-{manifest['version']}.zip"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in sorted(file for pattern in _IN_ZIP for file in ROOT.glob(pattern)):
+            archive.write(file, file.relative_to(ROOT))
+    return path
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=["demo", "test", "zip"])
+    task = parser.parse_args().task
+    if task == "zip":
+        print(build_zip(ROOT / "dist"))
+        return
+    set_up()
+    if task == "demo":
+        run("-m", "examples.demo", "demo")
+    else:
+        for check in ("ruff check", "ruff format --check", "mypy", "pytest"):
+            run("-m", *check.split())
+
+
+if __name__ == "__main__":
+    main()

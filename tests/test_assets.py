@@ -1,0 +1,163 @@
+"""Assets as artists have them. Each is red on one side and blue on the other, and must stay so."""
+
+import json
+import struct
+
+import bpy
+import numpy as np
+import pytest
+from PIL import Image
+
+from scenes import ball, image_of, new_image, render_base_colour, shader_of, textured, two_tone
+from stableintrinsic_addon import cli, files
+from stableintrinsic_addon.capture.studio import orbit_pose
+
+pytestmark = pytest.mark.usefixtures("empty_scene")
+RED, BLUE = [0.8, 0.2, 0.15], [0.15, 0.25, 0.8]
+
+
+def red_and_blue():
+    return textured(new_image(two_tone(RED, BLUE)))
+
+
+def estimate_and_compare(folder, centre=(0, 0, 0), radius=1.1, **options):
+    """Estimate the selection, and check in Cycles that every colour stayed in its place."""
+    pose = orbit_pose(centre, radius, 0.1, 0.2)
+    before = render_base_colour(folder / "before.png", pose)
+    assert bpy.ops.stableintrinsic.estimate(**options) == {"FINISHED"}
+    assert_same_places(before, render_base_colour(folder / "after.png", pose))
+
+
+def assert_same_places(before, after):
+    redness_before, redness_after = (image[..., 0] - image[..., 2] for image in (before, after))
+    clear = (before[..., 3] == 1) & (abs(redness_before) > 0.3)
+    assert (redness_before[clear] > 0).sum() > 100 and (redness_before[clear] < 0).sum() > 100
+    assert (redness_after[clear] / redness_before[clear] > 0.4).mean() > 0.98
+
+
+@pytest.mark.parametrize(("domain", "kind"), [("POINT", "FLOAT_COLOR"), ("CORNER", "BYTE_COLOR")])
+def test_vertex_colours_without_uvs_become_a_textured_glb(tmp_path, domain, kind):
+    mesh = ball(red_and_blue()).data
+    pose = orbit_pose((0, 0, 0), 1.1, 0.1, 0.2)
+    expected = render_base_colour(tmp_path / "expected.png", pose)
+    mesh.materials.clear()
+    mesh.uv_layers.remove(mesh.uv_layers[0])
+    owners = mesh.vertices if domain == "POINT" else [mesh.vertices[loop.vertex_index] for loop in mesh.loops]
+    for entry, vertex in zip(mesh.color_attributes.new("Färg", kind, domain).data, owners, strict=True):
+        entry.color_srgb = [*([0.5] * 3 if abs(vertex.co.y) < 1e-4 else RED if vertex.co.y < 0 else BLUE), 1]
+    bpy.ops.stableintrinsic.estimate(texture_size=256)
+    files.save_result(tmp_path / "out.glb")
+
+    data = (tmp_path / "out.glb").read_bytes()
+    header = json.loads(data[20 : 20 + struct.unpack("<I", data[12:16])[0]])
+    assert "COLOR_0" not in header["meshes"][0]["primitives"][0]["attributes"]  # it would darken the albedo
+    assert {"baseColorTexture", "metallicRoughnessTexture"} <= header["materials"][0][
+        "pbrMetallicRoughness"
+    ].keys()
+    files.open_model(tmp_path / "out.glb")
+    found = render_base_colour(tmp_path / "found.png", pose)
+    expected[:, 38:50, 3] = 0  # vertex colours blend across the border
+    assert_same_places(expected, found)
+
+
+def test_far_tiny_and_mirrored_objects_with_renamed_nodes(tmp_path):
+    item = ball(material := red_and_blue(), location=(300, -200, 0))
+    item.name, item.scale = "石像 / 1", (-0.5, 0.4, 0.45)
+    for index, node in enumerate(material.node_tree.nodes):
+        node.name = f"节点{index}"
+    estimate_and_compare(tmp_path, item.location, 0.55)
+    assert len(item.data.uv_layers) == 1
+
+
+def test_two_objects_on_the_same_uvs_get_a_new_map_beside_their_own(tmp_path):
+    material = red_and_blue()
+    objects = [ball(material, radius=0.5, location=(0, 0, z)) for z in (-0.5, 0.5)]
+    objects[1].modifiers.new("Smooth", "SUBSURF").render_levels = 1
+    objects[0].select_set(True)
+    estimate_and_compare(tmp_path, texture_size=256)
+    for layers in (item.data.uv_layers for item in objects):
+        assert layers.keys() == ["UVMap", "StableIntrinsic"] and layers[0].active and layers[0].active_render
+
+
+def test_two_materials_keep_their_own_texture_sizes(tmp_path):
+    mesh = ball(red_and_blue()).data
+    mesh.materials.append(textured(new_image(two_tone(BLUE, RED, 128))))
+    mesh.polygons.foreach_set("material_index", [face.center.z > 0 for face in mesh.polygons])
+    estimate_and_compare(tmp_path)
+    assert [image_of(material).size[0] for material in mesh.materials] == [64, 128]
+
+
+def test_udim_tiles_stay_tiles_after_reopening(tmp_path):
+    for tile, colour, size in [(1001, RED, 32), (1002, BLUE, 64)]:
+        Image.new("RGB", (size, size), tuple(int(255 * value) for value in colour)).save(
+            tmp_path / f"lit.{tile}.png"
+        )
+    bpy.ops.image.open(filepath=str(tmp_path / "lit.1001.png"), use_udim_detecting=True, relative_path=False)
+    for corner in ball(textured(bpy.data.images[0])).data.uv_layers[0].uv:
+        corner.vector.x *= 2
+    before = render_base_colour(tmp_path / "before.png", pose := orbit_pose((0, 0, 0), 1.1, 0.1, 0.2))
+    bpy.ops.stableintrinsic.estimate()
+    files.save_result(tmp_path / "out.blend")
+    (item,) = files.open_model(tmp_path / "out.blend")
+    assert_same_places(before, render_base_colour(tmp_path / "after.png", pose))
+    assert [(tile.number, tile.size[0]) for tile in image_of(item.active_material).tiles] == [
+        (1001, 32),
+        (1002, 64),
+    ]
+
+
+def test_colour_through_other_nodes_is_baked_first(tmp_path):
+    tree = ball(red_and_blue()).active_material.node_tree
+    base, invert = tree.nodes["Principled BSDF"].inputs["Base Color"], tree.nodes.new("ShaderNodeInvert")
+    tree.links.new(base.links[0].from_socket, invert.inputs["Color"])
+    tree.links.new(invert.outputs[0], base)
+    invert.inputs["Color"].links[0].from_node.image = new_image(two_tone([0.6, 1, 0.99], [0.99, 1, 0.6]))
+    estimate_and_compare(tmp_path, texture_size=128)
+
+
+def test_normal_maps_carry_over_but_a_scans_glow_does_not():
+    item = ball(material := red_and_blue())
+    tree, shader = material.node_tree, shader_of(material)
+    tree.links.new(tree.nodes.new("ShaderNodeNormalMap").outputs[0], shader.inputs["Normal"])
+    tree.links.new(shader.inputs["Base Color"].links[0].from_socket, shader.inputs["Emission Color"])
+    shader.inputs["Emission Strength"].default_value = 1
+    bpy.ops.stableintrinsic.estimate()
+    new = shader_of(item.active_material).inputs
+    assert (
+        new["Normal"].links[0].from_node.type == "NORMAL_MAP" and new["Emission Strength"].default_value == 0
+    )
+    assert shader.inputs["Emission Color"].is_linked
+
+
+def test_an_unselected_user_of_the_mesh_keeps_its_material():
+    item = ball(material := red_and_blue())
+    bpy.context.scene.collection.objects.link(twin := item.copy())
+    twin.select_set(False)
+    bpy.ops.stableintrinsic.estimate()
+    assert twin.active_material == material != item.active_material
+
+
+@pytest.mark.parametrize("layout", ["ascii", "binary_little_endian"])
+def test_a_ply_scans_texture_is_used(tmp_path, layout):
+    bpy.ops.mesh.primitive_ico_sphere_add()
+    mesh = bpy.context.object.data
+    mesh.materials.append(red_and_blue())
+    expected = render_base_colour(tmp_path / "expected.png", pose := orbit_pose((0, 0, 0), 1.1, 0.1, 1))
+    Image.fromarray((two_tone(RED, BLUE) * 255).astype(np.uint8)).save(tmp_path / "my scan.png")
+    header = (
+        f"ply\nformat {layout} 1.0\ncomment TextureFile my scan.png\nelement vertex {len(mesh.vertices)}\n"
+        f"property float x\nproperty float y\nproperty float z\nelement face {len(mesh.polygons)}\n"
+        "property list uchar int vertex_indices\nproperty list uchar float texcoord\nend_header\n"
+    )
+    rows = [("<3f", *vertex.co) for vertex in mesh.vertices]
+    for face in mesh.polygons:
+        uv = [value for corner in face.loop_indices for value in mesh.uv_layers[0].uv[corner].vector]
+        rows.append(("<B3iB6f", 3, *face.vertices, 6, *uv))
+    body = [
+        f"{' '.join(map(str, row[1:]))}\n".encode() if layout == "ascii" else struct.pack(*row)
+        for row in rows
+    ]
+    (tmp_path / "scan.ply").write_bytes(header.encode() + b"".join(body))
+    assert cli.main(["estimate", str(tmp_path / "scan.ply"), "-o", str(tmp_path / "out.glb")]) == 0
+    files.open_model(tmp_path / "out.glb")
+    assert_same_places(expected, render_base_colour(tmp_path / "found.png", pose))

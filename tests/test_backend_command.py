@@ -1,0 +1,88 @@
+import json
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+from examples.sample import make_still_life
+from scenes import photograph, psnr, render_base_colour
+from stableintrinsic.cli import main
+from stableintrinsic.models.checkpoint import load_model, save_model
+
+
+@pytest.fixture(scope="module")
+def capture(tmp_path_factory):
+    """Cycles photos of the sample with its mesh, and the true albedo in the first of them."""
+    import bpy
+
+    folder = tmp_path_factory.mktemp("capture")
+    make_still_life()
+    poses = photograph(folder, (0, 0, 0.6), 1.4)
+    bpy.ops.wm.ply_export(
+        filepath=str(folder / "mesh.ply"), export_normals=True, export_triangulated_mesh=True
+    )
+    index = folder / "transforms.json"
+    index.write_text(json.dumps(json.loads(index.read_text()) | {"mesh": "mesh.ply"}))
+    return folder, render_base_colour(tmp_path_factory.mktemp("truth") / "albedo.png", poses[0])
+
+
+def read(path):
+    return np.asarray(Image.open(path), np.float32) / 255
+
+
+@pytest.mark.parametrize(("flags", "least_gain_db"), [([], 3), (["--no-geometry"], 1)])
+def test_views_come_closer_to_the_true_albedo(capture, tmp_path, flags, least_gain_db):
+    folder, truth = capture
+    assert main(["estimate", str(folder), "-o", str(tmp_path), *flags]) == 0
+    solid = truth[..., 3] == 1
+    before, after = (
+        psnr(
+            cv2.resize(read(path), (96, 96), interpolation=cv2.INTER_AREA)[solid][:, :3], truth[solid][:, :3]
+        )
+        for path in (folder / "0.png", tmp_path / "views/0_albedo.png")
+    )
+    assert after > before + least_gain_db
+    assert read(tmp_path / "views/0_metallic.png").mean() < 0.02
+    assert (tmp_path / "textures/mesh_albedo.png").exists() == (not flags)
+
+
+def test_bare_images_give_the_same_maps_however_they_were_saved(capture, tmp_path):
+    photo = Image.new("RGB", (150, 101), "grey")
+    photo.paste(view := Image.open(capture[0] / "0.png"), (-20, -50), view)
+    photo.save(tmp_path / "clean.png")
+    (tmp_path / "sixteen bits é.png").write_bytes(
+        cv2.imencode(".png", np.asarray(photo, np.uint16)[..., ::-1] * 257)[1]
+    )
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    photo.transpose(Image.Transpose.ROTATE_90).save(
+        tmp_path / "turned.JPG", exif=exif, quality=100, subsampling=0
+    )
+    Image.new("L", (1, 1), 90).save(tmp_path / "dot.png")
+    assert main(["estimate", str(tmp_path), "-o", str(tmp_path / "out")]) == 0
+    clean = read(tmp_path / "out/views/clean_albedo.png")
+    assert clean.shape == (101, 150, 3) and read(tmp_path / "out/views/dot_roughness.png").shape == (1, 1)
+    for name in ("sixteen bits é", "turned"):
+        assert abs(read(tmp_path / f"out/views/{name}_albedo.png") - clean).mean() < 0.01
+
+
+def test_bad_input_is_named_and_nothing_is_written(tmp_path, capsys):
+    def fails(message, name, *flags):
+        assert main(["estimate", str(tmp_path / name), "-o", str(tmp_path / "out"), *flags]) == 1
+        assert message in capsys.readouterr().err
+        assert not (tmp_path / "out").exists()
+
+    fails("holds no images", ".")
+    fails("does not exist", "gone.png")
+    (tmp_path / "text.png").write_text("not a picture")
+    fails("text.png is damaged", "text.png")
+    Image.new("RGBA", (8, 8)).save(tmp_path / "clear.png")
+    fails("transparent", "clear.png")
+    Image.new("RGB", (8, 8), "red").save(tmp_path / "clear.jpg")
+    fails("would collide", ".")
+    fails("Cannot load the model", "clear.jpg", "--model", "nowhere")
+    broken = load_model("compact").requires_grad_(False)
+    broken.lift.weight[0] = float("nan")
+    save_model(broken, tmp_path)
+    fails("NaN", "clear.jpg", "--model", str(tmp_path))

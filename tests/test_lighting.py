@@ -1,0 +1,73 @@
+import bpy
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import normalize
+
+from scenes import ball, render, shader_of
+from stableintrinsic.colour import to_srgb
+from stableintrinsic.geometry.cameras import Camera, sphere_directions
+from stableintrinsic.geometry.surface import Surface
+from stableintrinsic.images import resize
+from stableintrinsic.lighting.fit import fit_lights, shading_of, shadowed_transfer
+from stableintrinsic.lighting.shader import Material, shade
+from stableintrinsic.lighting.sky import Sky
+from stableintrinsic_addon.capture.images import read_pixels
+from stableintrinsic_addon.capture.meshes import take_snapshot
+from stableintrinsic_addon.capture.studio import FOV_RAD, lamp_sky, orbit_pose, sky_world
+from stableintrinsic_addon.material import with_nodes
+
+DIRECTIONS = sphere_directions(128)
+
+
+def shade_in_the_open(sky, normal, to_eye, albedo, roughness, metallic):
+    values = torch.tensor([*albedo, roughness, metallic]).expand(len(normal), 5)
+    paths = torch.arange(len(DIRECTIONS)).repeat(len(normal), 1)
+    material = Material(*values.split([3, 1, 1], 1))
+    return shade(material, normal, to_eye, paths, DIRECTIONS, sky.lights(DIRECTIONS), sky)[0]
+
+
+@pytest.mark.parametrize("metallic", [0.0, 1.0])
+def test_a_white_object_vanishes_in_an_even_sky(metallic):
+    normal = sphere_directions(200)
+    to_eye = normalize(normal + 0.8 * normal.roll(1, 1), dim=1)
+    colour = shade_in_the_open(
+        Sky.from_radiance(torch.ones(32, 64, 3)), normal, to_eye, (1, 1, 1), 0.5, metallic
+    )
+    assert torch.allclose(colour, torch.ones(1), atol=0.03)
+
+
+@pytest.mark.parametrize(("roughness", "metallic", "least_db"), [(0.8, 0, 32), (0.3, 0, 30), (0.35, 1, 25)])
+def test_the_shader_agrees_with_cycles(empty_scene, tmp_path, roughness, metallic, least_db):
+    material, albedo = with_nodes(bpy.data.materials.new("Ball")), (0.6, 0.35, 0.2)
+    for name, value in {"Base Color": (*albedo, 1), "Roughness": roughness, "Metallic": metallic}.items():
+        shader_of(material).inputs[name].default_value = value
+    snapshot = take_snapshot(ball(material))
+    image = lamp_sky([((1, -0.8, 0.6), 0.35, (0.5, 0.45, 0.4))], (0.2, 0.25, 0.3))
+    empty_scene.world = sky_world(image)
+    empty_scene.world.node_tree.nodes["Environment Texture"].texture_mapping.rotation.z = -0.7
+    theirs = render(tmp_path / "ball.png", pose := orbit_pose((0, 0, 0), 1, 0.9, 0.3), samples=128)
+
+    camera = Camera(torch.tensor(pose), 96, 96, (48 / np.tan(FOV_RAD / 2).item(),) * 2, (48, 48))
+    surface = Surface(torch.tensor(snapshot.vertices[snapshot.faces]).float(), torch.tensor(snapshot.normals))
+    mask, points = surface.look(camera)
+    levels = Sky.from_radiance(resize(torch.tensor(read_pixels(image)[..., :3].copy()), 64, 32)).levels
+    to_eye = normalize(camera.position - points.position, dim=1)
+    ours = to_srgb(shade_in_the_open(Sky(levels, 0.7), points.normal, to_eye, albedo, roughness, metallic))
+    error = (ours.clamp(0, 1).numpy() - theirs[mask][:, :3])[theirs[mask][:, 3] == 1]
+    assert -10 * np.log10(np.mean(error**2)) > least_db
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_light_fit_finds_a_sun_and_its_shadow_through_paint(seed):
+    torch.manual_seed(seed)
+    normal, sun = sphere_directions(4000)[torch.randperm(4000)], normalize(torch.randn(3), dim=0)
+    shaded = torch.rand(4000) < 0.3  # something stands between these points and the sun
+    visible = ~(shaded[:, None] & (DIRECTIONS @ sun > 0.85))
+    truth = 0.25 + (normal @ sun).clamp(min=0) * ~shaded
+    paint = torch.where(
+        torch.rand(4000, 1) < 0.2, torch.tensor([0.05, 0.05, 0.1]), torch.tensor([0.7, 0.5, 0.3])
+    )
+    transfer = shadowed_transfer(normal, visible, DIRECTIONS)
+    error = (shading_of(transfer, fit_lights(transfer, paint * truth[:, None])) / truth[:, None]).log()
+    assert error.std() < 0.25 * truth.log().std()

@@ -1,0 +1,111 @@
+"""Estimate Materials on each source, against what Cycles says the true colours are."""
+
+import json
+import shutil
+
+import bpy
+import numpy as np
+import pytest
+
+from examples.sample import make_still_life
+from scenes import image_of, photograph, pixels_of, psnr, render, render_base_colour, scene_state, shader_of
+from stableintrinsic_addon import files
+from stableintrinsic_addon.capture import renders
+from stableintrinsic_addon.capture.studio import orbit_pose
+
+pytestmark = pytest.mark.usefixtures("addon")
+POSE = orbit_pose((0, 0, 0.6), 1.4, -1.4, 0.45)
+
+
+def gain_db(folder, lit, truth):
+    """How much nearer the truth the scene's base colour is than the `lit` picture."""
+    solid = truth[..., 3] == 1
+    found = render_base_colour(folder / "found.png", POSE)
+    return psnr(found[solid][:, :3], truth[solid][:, :3]) - psnr(lit[solid][:, :3], truth[solid][:, :3])
+
+
+@pytest.fixture(scope="module")
+def truth(tmp_path_factory):
+    make_still_life()
+    return render_base_colour(tmp_path_factory.mktemp("truth") / "truth.png", POSE)
+
+
+def test_a_scan_loses_its_light_and_nothing_else(scan, truth, tmp_path):
+    (item,) = files.open_model(scan[0])
+    lit, old = render_base_colour(tmp_path / "lit.png", POSE), item.active_material
+    uv, old_pixels = [tuple(corner.vector) for corner in item.data.uv_layers[0].uv], pixels_of(image_of(old))
+    assert bpy.ops.stableintrinsic.estimate() == {"FINISHED"}
+
+    new = item.active_material
+    assert gain_db(tmp_path, lit, truth) > 3
+    assert pixels_of(image_of(new, "Metallic")).mean() < 0.02
+    spaces = [
+        image_of(new, name).colorspace_settings.name for name in ("Base Color", "Roughness", "Metallic")
+    ]
+    assert spaces == ["sRGB", "Non-Color", "Non-Color"] and tuple(image_of(new).size) == (256, 256)
+    assert [tuple(corner.vector) for layer in item.data.uv_layers for corner in layer.uv] == uv
+    assert new != old and np.array_equal(pixels_of(image_of(old)), old_pixels)
+
+    first = pixels_of(image_of(new))
+    bpy.ops.stableintrinsic.estimate()
+    assert np.array_equal(pixels_of(image_of(item.active_material)), first)  # not de-lit twice
+
+
+def test_the_result_and_the_old_material_survive_reopening_elsewhere(scan, tmp_path):
+    (item,) = files.open_model(scan[0])
+    old = item.active_material.name
+    bpy.ops.stableintrinsic.estimate(texture_size=64)
+    names = ("Base Color", "Roughness", "Metallic")
+    before = [pixels_of(image_of(item.active_material, name)) for name in names]
+    files.save_result(tmp_path / "a/result.blend")
+    (item,) = files.open_model(shutil.move(tmp_path / "a/result.blend", tmp_path / "moved.blend"))
+    assert np.array_equal([pixels_of(image_of(item.active_material, name)) for name in names], before)
+    assert before[0].mean() > 0.2 and image_of(bpy.data.materials[old]).size[0] == 256
+
+
+def test_one_undo_reverts_it(scan):
+    (item,) = files.open_model(scan[0])
+    item.data.uv_layers[0].uv.foreach_set(
+        "vector", np.zeros(2 * len(item.data.loops))
+    )  # so it adds a UV map too
+    before = scene_state()
+    bpy.ops.ed.undo_push()
+    bpy.ops.stableintrinsic.estimate("EXEC_DEFAULT", True, texture_size=64)
+    assert scene_state() != before
+    bpy.ops.ed.undo()
+    assert scene_state() == before
+
+
+def test_the_render_source_leaves_the_scene_as_it_was(truth, tmp_path, monkeypatch):
+    monkeypatch.setattr(renders, "SIZE_PX", 160)
+    item = make_still_life()
+    lit = render(tmp_path / "lit.png", POSE)
+    bpy.context.scene.render.engine = "BLENDER_WORKBENCH"
+    names, objects, *_ = scene_state()
+    bpy.ops.stableintrinsic.estimate(source="render", texture_size=256)
+    after = scene_state()
+    assert all(after[0][kind] == names[kind] for kind in names.keys() - {"materials", "images"})
+    assert [row[:3] for row in after[1]] == [row[:3] for row in objects] and after[4] == "BLENDER_WORKBENCH"
+    assert all(shader_of(slot.material).inputs["Roughness"].is_linked for slot in item.material_slots)
+    assert gain_db(tmp_path, lit, truth) > 3
+
+
+@pytest.mark.parametrize("mesh_file", ["mesh.ply", "mesh.obj"])
+def test_photos_paint_a_bare_mesh_whichever_way_its_importer_turns_it(truth, tmp_path, mesh_file):
+    make_still_life()
+    lit = render(tmp_path / "lit.png", POSE)
+    photograph(tmp_path, (0, 0, 0.6), 1.4)
+    bpy.ops.wm.ply_export(filepath=str(tmp_path / "mesh.ply"), export_uv=False, export_normals=True)
+    bpy.ops.wm.obj_export(
+        filepath=str(tmp_path / "mesh.obj"),
+        export_uv=False,
+        export_materials=False,
+        forward_axis="Y",
+        up_axis="Z",
+    )
+    index = tmp_path / "transforms.json"
+    index.write_text(json.dumps(json.loads(index.read_text()) | {"mesh": mesh_file}))
+    (item,) = files.open_model(tmp_path / mesh_file)
+    bpy.ops.stableintrinsic.estimate(photos=str(tmp_path), texture_size=256)
+    item.rotation_euler.zero()
+    assert gain_db(tmp_path, lit, truth) > 3

@@ -1,0 +1,108 @@
+import json
+from dataclasses import replace
+
+import bpy
+import cv2
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+from scenes import ball, new_image, textured, two_tone
+from stableintrinsic.cli import main
+from stableintrinsic.errors import UserError
+from stableintrinsic.training.assets import _blender_uv
+from stableintrinsic.training.batches import Data
+from stableintrinsic.training.pack import read_pack
+from stableintrinsic.training.recipe import RECIPES, read_recipe
+from stableintrinsic.training.staging import stage
+from stableintrinsic.training.trainer import train
+
+TINY = replace(RECIPES["smoke"], steps=4, shapes=2, validation_samples=2)
+
+
+def test_a_stopped_run_resumes_to_the_same_weights(tmp_path):
+    assert train(TINY, tmp_path / "whole")
+    assert not train(TINY, tmp_path / "halves", stop_minutes=0)
+    assert train(TINY, tmp_path / "halves")
+    whole, halves = (load_file(tmp_path / name / "model.safetensors") for name in ("whole", "halves"))
+    assert all(torch.allclose(whole[key], halves[key], atol=1e-5) for key in whole)
+    assert whole["first.weight"].abs().max() > 1e-4  # it starts at zero
+
+
+def test_training_learns_and_its_folder_works_as_a_model(tmp_path):
+    recipe = tmp_path / "recipe.toml"
+    recipe.write_text(
+        'base = "smoke"\r\nsteps = 90\r\nreport_steps = 30\r\n[mix]\r\nunlit = 1\r\n', "utf-8-sig"
+    )
+    run = tmp_path / "run"
+    assert main(["train", str(recipe), "-o", str(run)]) == 0
+    history = [json.loads(line) for line in (run / "history.jsonl").read_text().splitlines()]
+    assert history[-1]["psnr"] > history[0]["psnr"] + 2  # it learns to leave unlit objects alone
+    assert "loss_albedo" in (run / "curves.svg").read_text()
+    assert main(["estimate", str(run / "preview.png"), "-o", str(tmp_path / "out"), "--model", str(run)]) == 0
+
+
+def test_a_diverging_run_stops_before_it_saves(tmp_path):
+    with pytest.raises(UserError, match="not finite"):
+        train(replace(TINY, learning_rate=1e30), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_pack_keeps_shape_and_paint_and_feeds_the_gpu_recipe(empty_scene, tmp_path):
+    ball(textured(new_image(two_tone([1, 0, 0], [0, 0, 1]))), scale=(3, 3, 6), location=(5, 0, 0))
+    bpy.ops.export_scene.gltf(filepath=str(tmp_path / "egg.glb"))
+    cv2.imwrite(str(tmp_path / "sky.hdr"), np.ones((64, 128, 3), np.float32))
+    (tmp_path / "clay").mkdir()
+    Image.new("RGB", (8, 8), "tan").save(tmp_path / "clay/albedo.png")
+    folders = [word for flag in ("--objects", "--skies", "--materials") for word in (flag, str(tmp_path))]
+    pack = tmp_path / "pack"
+    assert main(["pack", *folders, "-o", str(pack)]) == 0
+
+    (model,) = read_pack(pack).models
+    assert torch.allclose(model.vertices.amax(0), torch.tensor([0.5, 0.5, 1]), atol=1e-3)
+    for shot in stage(model, 32, 3).shots:  # Blender's sphere has u < 0.5 on its -Y side
+        y, albedo = shot.spots.position[:, 1], shot.spots.material[:, :3]
+        assert (albedo[y < -0.1, 0] > 0.9).all() and (albedo[y > 0.1, 2] > 0.9).all()
+    rehearsal = replace(
+        RECIPES["compact-gpu"],
+        minutes=1e-6,
+        shapes=0,
+        staged_views=4,
+        objects_per_step=1,
+        validation_samples=1,
+        view_px=32,
+    )
+    assert train(rehearsal, tmp_path / "run", pack)
+    assert json.loads((tmp_path / "run/history.jsonl").read_text())["gain_db"] > 0
+
+
+def test_quantised_gltf_uvs_are_read_as_fractions():
+    assert np.allclose(_blender_uv(np.array([[65535, 16384]], np.uint16)), [[1, 0.75]], atol=1e-4)
+
+
+def test_samples_are_seeded_and_in_range():
+    data = Data(TINY, None, torch.device("cpu"))
+    for seed in range(12):
+        batch = data.batch(data.training, seed)
+        assert torch.equal(batch.inputs.images, data.batch(data.training, seed).inputs.images)
+        assert batch.inputs.images.isfinite().all() and batch.inputs.basis.isfinite().all()
+        for values in (batch.colour, batch.truth.albedo, batch.truth.roughness, batch.truth.metallic):
+            assert values.min() >= 0 and values.max() <= 1.0001
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("step = 3", "no setting 'step'"),
+        ('steps = "many"', "like 10000"),
+        ("views = 0", "at least 1"),
+        ("view_px = 50", "multiple of 16"),
+        ("[", "Cannot read"),
+    ],
+)
+def test_a_bad_recipe_names_its_fault(tmp_path, text, message):
+    (tmp_path / "recipe.toml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        read_recipe(str(tmp_path / "recipe.toml"))
