@@ -77,7 +77,12 @@ def _render(slots: dict[str, dict[int, str]], pose: Matrix, radius: float, file:
         if bpy.app.version >= (5, 0):
             output.media_type = "IMAGE"
         output.file_format, output.color_mode, scene.render.filepath = "OPEN_EXR", "RGBA", str(file)
-        bpy.ops.render.render(write_still=True, scene=scene.name)
+        try:
+            bpy.ops.render.render(write_still=True, scene=scene.name)
+        except RuntimeError as error:
+            raise ArtistError(
+                f"Cycles failed ({str(error).strip()}). Check that the scene renders."
+            ) from error
         return read_pixels(scratch.own(bpy.data.images.load(str(file))))
 
 

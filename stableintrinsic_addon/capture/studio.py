@@ -49,6 +49,8 @@ def sky_world(image: Image) -> World:
 
 
 def set_up_cycles(scene: Scene, size_px: int, samples: int) -> None:
+    from _cycles import with_openimagedenoise  # exists only once bpy has loaded
+
     render, cycles = scene.render, scene.cycles
     render.engine, render.film_transparent = "CYCLES", True
     render.resolution_x = render.resolution_y = size_px
@@ -56,7 +58,11 @@ def set_up_cycles(scene: Scene, size_px: int, samples: int) -> None:
     for switch in ("border", "compositing", "sequencer", "motion_blur", "freestyle", "multiview", "stamp"):
         setattr(render, f"use_{switch}", False)
     cycles.samples, cycles.max_bounces, cycles.time_limit, cycles.filter_width = samples, 4, 0, 1.2
-    cycles.use_denoising, cycles.denoising_prefilter, cycles.denoising_quality = True, "NONE", "FAST"
+    cycles.use_denoising = with_openimagedenoise  # Linux distributions build Blender without it
+    if with_openimagedenoise:
+        cycles.denoising_prefilter, cycles.denoising_quality = "NONE", "FAST"
+    else:
+        cycles.samples *= 4
 
 
 def orbit_pose(centre: Sequence[float], radius: float, azimuth: float, elevation: float) -> Matrix:

@@ -26,13 +26,14 @@ class EstimatePanel(bpy.types.Panel):
 
         row = layout.row()
         row.scale_y = 1.5
-        if status.progress:
-            row.progress(text=status.progress[0], factor=status.progress[1])
-            layout.label(text="Press Esc to cancel")
-            return
+
         button = row.operator(EstimateMaterials.bl_idname, icon="MATERIAL")
         for field in fields(Options):
             setattr(button, field.name, getattr(settings, field.name))
+        if status.progress:
+            layout.progress(text=status.progress[0], factor=status.progress[1])
+            layout.label(text="Press Esc to cancel")
+            return
         lines = layout.column(align=True)
         lines.alert = status.failed
         for line in textwrap.wrap(

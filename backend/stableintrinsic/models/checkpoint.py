@@ -33,7 +33,7 @@ def load_model(name: str) -> Compact:
         model.load_state_dict(load_file(folder / "model.safetensors"))
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
         raise UserError(
-            f"Cannot load the model '{name}' ({error}). "
+            f"Cannot load the model '{name}' ({error!s:.200}). "
             "Use 'compact', or a folder written by 'stableintrinsic train'."
         ) from error
     return model.eval()
