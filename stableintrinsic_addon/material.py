@@ -8,7 +8,7 @@ import bpy
 import numpy as np
 from bpy.types import Image, Material, Mesh, Node, Object
 
-from .capture.colours import feeding, has_nodes, surface_socket, upstream
+from .capture.colours import COLOUR_NODES, colour_socket, feeding, has_nodes, surface_socket, upstream
 from .errors import ArtistError
 
 ORIGINAL_KEY = "stableintrinsic_original"
@@ -111,7 +111,7 @@ def _build(old: Material | None, name: str, images: dict[str, Image], uv_map: st
         return {
             getattr(node, "image", None) or node
             for node in upstream(shader.inputs[input_name])
-            if node.type in ("TEX_IMAGE", "VERTEX_COLOR", "ATTRIBUTE")
+            if node.type in COLOUR_NODES
         }
 
     def reset(input_name: str, value: object) -> None:
@@ -119,9 +119,9 @@ def _build(old: Material | None, name: str, images: dict[str, Image], uv_map: st
             tree.links.remove(link)
         shader.inputs[input_name].default_value = value
 
-    base = shader.inputs["Base Color"]
-    if fed_by("Emission Color") & fed_by("Base Color") or (
-        not base.is_linked and max(base.default_value[:3]) < 0.01
+    if (
+        fed_by("Emission Color") & fed_by("Base Color")
+        or colour_socket(material) == shader.inputs["Emission Color"]
     ):
         reset("Emission Color", (1, 1, 1, 1))  # a scan's own colour, wired to glow
         reset("Emission Strength", 0)
@@ -133,7 +133,7 @@ def _build(old: Material | None, name: str, images: dict[str, Image], uv_map: st
     uv.uv_map, uv.location = uv_map, (shader.location.x - 620, shader.location.y)
     for row, (channel, input_name) in enumerate(_INPUTS.items()):
         texture = tree.nodes.new("ShaderNodeTexImage")
-        texture.image, texture.label, texture.extension = images[channel], channel.title(), "EXTEND"
+        texture.image, texture.label = images[channel], channel.title()
         texture.location = (shader.location.x - 380, shader.location.y + 560 - 280 * row)
         tree.links.new(uv.outputs[0], texture.inputs[0])
         tree.links.new(texture.outputs[0], shader.inputs[input_name])

@@ -69,6 +69,14 @@ def test_far_tiny_and_mirrored_objects_with_renamed_nodes(tmp_path):
     assert len(item.data.uv_layers) == 1
 
 
+def test_uvs_in_another_tile_are_used_as_they_are(tmp_path):
+    layers = ball(red_and_blue()).data.uv_layers
+    for corner in layers[0].uv:
+        corner.vector.x -= 1
+    estimate_and_compare(tmp_path)
+    assert len(layers) == 1
+
+
 def test_two_objects_on_the_same_uvs_get_a_new_map_beside_their_own(tmp_path):
     material = red_and_blue()
     objects = [ball(material, radius=0.5, location=(0, 0, z)) for z in (-0.5, 0.5)]

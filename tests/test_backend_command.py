@@ -1,5 +1,6 @@
 import json
 
+import bpy
 import cv2
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from PIL import Image
 
 from examples.sample import make_still_life
 from scenes import photograph, psnr, render_base_colour
+from stableintrinsic import device, estimate
 from stableintrinsic.cli import main
 from stableintrinsic.models.checkpoint import load_model, save_model
 
@@ -14,8 +16,6 @@ from stableintrinsic.models.checkpoint import load_model, save_model
 @pytest.fixture(scope="module")
 def capture(tmp_path_factory):
     """Cycles photos of the sample with its mesh, and the true albedo in the first of them."""
-    import bpy
-
     folder = tmp_path_factory.mktemp("capture")
     make_still_life()
     poses = photograph(folder, (0, 0, 0.6), 1.4)
@@ -65,6 +65,22 @@ def test_bare_images_give_the_same_maps_however_they_were_saved(capture, tmp_pat
     assert clean.shape == (101, 150, 3) and read(tmp_path / "out/views/dot_roughness.png").shape == (1, 1)
     for name in ("sixteen bits é", "turned"):
         assert abs(read(tmp_path / f"out/views/{name}_albedo.png") - clean).mean() < 0.01
+
+
+def test_a_failing_gpu_leads_to_the_cpu_with_a_notice(capture, tmp_path, monkeypatch):
+    monkeypatch.setattr(device, "best_device", lambda: "meta")  # it takes tensors but computes nothing
+    report = estimate(capture[0] / "0.png", tmp_path)
+    assert report["device"] == "cpu" and "GPU failed" in report["warnings"][0]
+    assert read(tmp_path / report["views"][0]["albedo"]).max() > 0.5
+
+
+@pytest.mark.skipif(device.best_device() == "cpu", reason="needs a GPU")
+def test_the_gpu_gives_what_the_cpu_does(capture, tmp_path, monkeypatch):
+    assert estimate(capture[0], tmp_path / "gpu")["device"] != "cpu"
+    monkeypatch.setattr(device, "best_device", lambda: "cpu")
+    estimate(capture[0], tmp_path / "cpu")
+    on_gpu, on_cpu = (read(tmp_path / name / "views/0_albedo.png") for name in ("gpu", "cpu"))
+    assert abs(on_gpu - on_cpu).mean() < 1 / 255
 
 
 def test_bad_input_is_named_and_nothing_is_written(tmp_path, capsys):

@@ -8,7 +8,7 @@ import torch
 import trimesh
 from PIL import Image
 
-from stableintrinsic import pipeline
+from stableintrinsic import device, pipeline
 from stableintrinsic.capture import Atlas, Capture, Frame, Mesh, SourceMaterial, write_mesh_arrays
 from stableintrinsic.colour import to_srgb
 from stableintrinsic.geometry.asset import Asset
@@ -22,14 +22,12 @@ def estimate(monkeypatch, tmp_path):
         class Known:
             view_px = 64
 
-            def to(self, device):
-                return self
-
             def estimate(self, views):
                 half = torch.full((len(views.colour), 1), 0.5)
                 return Estimate(albedo_of(views), half, half - 9, views.colour, views.colour, half)
 
         monkeypatch.setattr(pipeline, "load_model", lambda name: Known())
+        monkeypatch.setattr(device, "best_device", lambda: "cpu")
         report = pipeline.estimate(capture, tmp_path / "out")
         return report, np.asarray(Image.open(tmp_path / "out" / report["textures"][0]["albedo"]), float)
 
@@ -76,6 +74,15 @@ def test_lettering_far_finer_than_the_network_keeps_its_contrast(estimate, tmp_p
     grey, inked = at_uv(albedo[..., 1], inside), at_uv(ink, inside)
     assert grey[~inked] == pytest.approx(205, abs=2)  # twice the light of sRGB 150
     assert grey[inked] == pytest.approx(60, abs=4)
+
+
+def test_a_smaller_texture_averages_the_grain(estimate, tmp_path):
+    mesh, capture = shattered_ball(tmp_path, 256)
+    grain = np.random.default_rng(0).integers(100, 156, (768, 768), np.uint8)
+    Image.fromarray(grain).save(tmp_path / "grain.png")
+    capture = replace(capture, materials=[SourceMaterial("sand", texture=tmp_path / "grain.png")])
+    _, albedo = estimate(capture, lambda views: views.colour)
+    assert at_uv(albedo[..., 0], mesh.uv.mean(1)).std() == pytest.approx(grain.std() / 3, rel=0.2)
 
 
 def test_photos_land_on_the_right_texels_and_their_background_on_none(estimate, tmp_path):

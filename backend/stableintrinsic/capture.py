@@ -149,7 +149,15 @@ def write_capture(capture: Capture, folder: Path) -> None:
 def read_mesh_arrays(path: Path) -> Mesh:
     try:
         with np.load(path) as arrays:
-            return Mesh(**arrays)
+            mesh = Mesh(**arrays)
+        shapes = {"faces": (3,), "normals": (3, 3), "colours": (3, 3), "uv": (3, 2), "source_uv": (3, 2)}
+        for key, values in vars(mesh).items():
+            shape = (len(values), 3) if key == "vertices" else (len(mesh.faces), *shapes.get(key, ()))
+            if values is not None and values.shape != shape:
+                raise ValueError(f"{key} has the shape {values.shape}, not {shape}")
+        if not ((mesh.faces >= 0) & (mesh.faces < len(mesh.vertices))).all():
+            raise ValueError("a face names a vertex that does not exist")
+        return mesh
     except (OSError, ValueError, TypeError, zipfile.BadZipFile) as error:
         raise CaptureError(f"Cannot read the mesh {path} ({error}). Export the capture again.") from error
 

@@ -15,6 +15,17 @@ def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
         return list(pool.map(work, items))
 
 
+def thread_map_alone(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """The same for work that uses torch, which would otherwise start a team of threads in each."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(work, items))
+    finally:
+        torch.set_num_threads(threads)
+
+
 def spans(count: int, size: int) -> list[slice]:
     """Slices of at most `size` that cover `count` items; one empty slice when there are none."""
     return [slice(start, min(start + size, count)) for start in range(0, max(count, 1), size)]

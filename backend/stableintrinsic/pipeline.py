@@ -5,7 +5,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,10 @@ import torch
 
 from . import __version__
 from .capture import IMAGE_SUFFIXES, INDEX_FILE, MAPS, Atlas, Capture, CaptureError, Frame, read_capture
-from .device import best_device
+from .device import OnBestDevice
 from .errors import UserError
 from .geometry.asset import Asset, read_mesh
-from .images import to_bytes, write_png
+from .images import resize, to_bytes, write_png
 from .models.checkpoint import load_model
 from .parallel import thread_map
 from .texture.baking import Baker, fill_field
@@ -28,6 +29,8 @@ from .texture.source import SourceColours
 from .views import View, estimate_views
 
 DEFAULT_TEXTURE_PX = 2048
+MOST_OVERSAMPLING = 3
+BakerFor = Callable[[Atlas], Baker]
 Progress = Callable[[str, float], None]
 
 
@@ -52,6 +55,7 @@ def estimate(
         with torch.inference_mode():
             for capture in captures:
                 job.run(capture)
+        job.report["device"] = job.estimator.device
         (job.output / "report.json").write_text(json.dumps(job.report, indent=1))
     except CaptureError as error:
         raise UserError(str(error)) from error
@@ -91,10 +95,9 @@ class _Job:
         self, output: Path, model: str, geometry: bool, write_views: bool, progress: Progress
     ) -> None:
         self.output, self.geometry, self.write_views, self.progress = output, geometry, write_views, progress
-        device = best_device()
-        self.estimator = load_model(model).to(device)
-        self.report: dict[str, Any] = {"version": __version__, "model": model, "device": device.type}
+        self.report: dict[str, Any] = {"version": __version__, "model": model}
         self.report |= {"views": [], "textures": [], "warnings": [], "seconds": {}}
+        self.estimator = OnBestDevice(load_model(model), self.report["warnings"])
 
     def run(self, capture: Capture) -> None:
         asset = None
@@ -119,7 +122,15 @@ class _Job:
             colours = SourceColours(asset, capture.materials)
             views = colours.orbit(self.estimator.view_px)
         field = SampleField(Samples.join(self._estimate(views, asset, baked=True)))
-        self._bake(capture, asset, lambda baker, _: baker.from_colours(field, colours.at))
+
+        def bake(baker_for: BakerFor, atlas: Atlas) -> tuple[np.ndarray, float]:
+            # A smaller texture than the source is baked large and averaged, or its grain would alias.
+            scale = min(max(colours.texture_px // max(atlas.width, atlas.height), 1), MOST_OVERSAMPLING)
+            large = replace(atlas, width=atlas.width * scale, height=atlas.height * scale)
+            maps, coverage = baker_for(large).from_colours(field, colours.at)
+            return resize(torch.from_numpy(maps), atlas.width, atlas.height).numpy(), coverage
+
+        self._bake(capture, asset, bake)
 
     def _from_photos(self, capture: Capture, asset: Asset | None) -> None:
         def load(frame: Frame) -> Photo:
@@ -154,9 +165,11 @@ class _Job:
         if asset and asset.mesh.uv is not None:
             fill = fill_field(Samples.join(samples))
 
-            def bake(baker: Baker, atlas: Atlas) -> tuple[np.ndarray, float]:
+            def bake(baker_for: BakerFor, atlas: Atlas) -> tuple[np.ndarray, float]:
                 most_px = max(atlas.width, atlas.height)
-                return baker.from_photos(fill, (photo.projector(c, most_px) for _, photo, c in corrections()))
+                return baker_for(atlas).from_photos(
+                    fill, (photo.projector(c, most_px) for _, photo, c in corrections())
+                )
 
             self._bake(capture, asset, bake)
 
@@ -168,7 +181,7 @@ class _Job:
             return estimate_views(self.estimator, views, surface, baked=baked, use_geometry=self.geometry)
 
     def _bake(
-        self, capture: Capture, asset: Asset, bake: Callable[[Baker, Atlas], tuple[np.ndarray, float]]
+        self, capture: Capture, asset: Asset, bake: Callable[[BakerFor, Atlas], tuple[np.ndarray, float]]
     ) -> None:
         mesh = asset.mesh
         atlases = capture.atlases or [Atlas("mesh", DEFAULT_TEXTURE_PX, DEFAULT_TEXTURE_PX)]
@@ -176,9 +189,8 @@ class _Job:
         owner = torch.zeros(len(uv)) if mesh.face_atlas is None else torch.tensor(mesh.face_atlas)
         for index, atlas in enumerate(atlases):
             with self._stage("Baking the textures", 0.6 + 0.4 * index / len(atlases)):
-                maps, coverage = bake(
-                    Baker(asset.surface, uv, (owner == index).nonzero()[:, 0], atlas), atlas
-                )
+                faces = (owner == index).nonzero()[:, 0]
+                maps, coverage = bake(partial(Baker, asset.surface, uv, faces), atlas)
                 files = self._write(maps, [f"textures/{atlas.file_name(channel)}" for channel in MAPS])
             self.report["textures"].append(asdict(atlas) | files | {"coverage": round(coverage, 3)})
 

@@ -7,7 +7,8 @@ import bpy
 import numpy as np
 from bpy.types import Image, Material, Mesh, Node, NodeSocket
 
-_COLOUR_NODES = ("TEX_IMAGE", "VERTEX_COLOR", "ATTRIBUTE")
+_ATTRIBUTE_NODES = ("VERTEX_COLOR", "ATTRIBUTE")
+COLOUR_NODES = ("TEX_IMAGE", *_ATTRIBUTE_NODES)
 
 
 @dataclass
@@ -43,7 +44,7 @@ def colour_of(material: Material | None, mesh: Mesh) -> Colour:
     nodes = list(upstream(socket))
     textures = [node for node in nodes if node.type == "TEX_IMAGE" and node.image]
     largest = max(textures, key=lambda node: node.image.size[0], default=None)
-    painted = any(node.type in _COLOUR_NODES[1:] for node in nodes)
+    painted = any(node.type in _ATTRIBUTE_NODES for node in nodes)
     return Colour(image=largest and largest.image, attribute=default * painted, needs_baking=True)
 
 
@@ -121,7 +122,7 @@ def _multiply_in(colour: Colour, socket: NodeSocket, default_attribute: str) -> 
         colour.image, colour.uv_map = node.image, vector.node.uv_map if vector and named else ""
         plain = vector is None or named or (vector.node.type == "TEX_COORD" and vector.identifier == "UV")
         return plain and node.projection == "FLAT" and node.extension != "MIRROR"
-    if node.type in _COLOUR_NODES[1:] and not colour.attribute:
+    if node.type in _ATTRIBUTE_NODES and not colour.attribute:
         colour.attribute = (
             (node.layer_name or default_attribute) if node.type == "VERTEX_COLOR" else node.attribute_name
         )

@@ -30,10 +30,10 @@ class Baker:
     """Bakes one atlas. Both methods give bytes [H,W,5] and the share of the atlas that was seen."""
 
     def __init__(self, surface: Surface, uv: Tensor, faces: Tensor, atlas: Atlas) -> None:
+        if not len(faces):
+            raise UserError(f"No face belongs to the atlas '{atlas.name}'. Remove it from the capture.")
         layout = UvLayout(uv, faces)
         self.surface, self.texels = surface, layout.rasterise(atlas.width, atlas.height)
-        if not len(self.texels.index):
-            raise UserError(f"The UVs of '{atlas.name}' cover no part of its texture. Unwrap the mesh again.")
         texel_size = (float(surface.area_vectors[faces].norm(dim=1).sum()) / len(self.texels.index)) ** 0.5
         longest = max(atlas.width, atlas.height)
         step = max(1, min(CELL_SIZE / (texel_size + 1e-12), longest / 8), longest / MOST_CELLS_ACROSS)

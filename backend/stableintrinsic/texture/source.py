@@ -47,6 +47,10 @@ class SourceColours:
             colours[rows] = colour * some.interpolate(self.colours) if material.vertex_colours else colour
         return colours.nan_to_num_(0, 1, 0).clamp_(min=0)
 
+    @property
+    def texture_px(self) -> int:
+        return max((max(texture.shape) for texture in self.textures if texture is not None), default=0)
+
     def orbit(self, size_px: int) -> list[View]:
         """Views from all round."""
         eyes = sphere_directions(ORBIT_VIEWS) * ORBIT_DISTANCE

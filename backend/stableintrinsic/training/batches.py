@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from ..models.features import Inputs, prepare
 from ..models.interface import Views
-from ..parallel import thread_map
+from ..parallel import thread_map_alone
 from .assets import SWATCH_PX, Assets, Model
 from .pack import read_pack
 from .recipe import Recipe
@@ -67,7 +67,7 @@ class Data:
                 bar.update()
                 return staged
 
-            return [staged for staged in thread_map(work, models) if staged.shots]
+            return [staged for staged in thread_map_alone(work, models) if staged.shots]
 
 
 def _neighbour_pairs(mask: Tensor, pairs: int, rng: np.random.Generator) -> Tensor:
