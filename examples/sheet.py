@@ -9,11 +9,11 @@ import numpy as np
 from bpy.types import Object
 from PIL import Image, ImageDraw, ImageFont
 
-from stableintrinsic_addon.capture.colours import colour_socket, feeding, has_nodes, surface_socket
+from stableintrinsic_addon.capture.colours import colour_socket, has_nodes
 from stableintrinsic_addon.capture.meshes import take_snapshot
 from stableintrinsic_addon.capture.studio import FOV_RAD, Lamp, lamp_sky, orbit_pose, set_up_cycles, sky_world
 from stableintrinsic_addon.files import open_model
-from stableintrinsic_addon.material import with_nodes
+from stableintrinsic_addon.material import show_input, with_nodes
 
 TILE_PX = 400
 NEW_LIGHT: tuple[Lamp, ...] = (((1, -0.7, 0.7), 0.2, (0.8, 0.77, 0.72)),)
@@ -49,7 +49,7 @@ def _tiles(model: Path, inputs: list[str]) -> list[Image.Image]:
         radius,
         radius * 9,
     )
-    scene.camera.matrix_world = orbit_pose(centre, radius * 0.95, -1.4, 0.4)
+    scene.camera.matrix_world = orbit_pose(centre, radius * 1.02, -1.4, 0.4)
     scene.collection.objects.link(scene.camera)
     scene.world = sky_world(lamp_sky(NEW_LIGHT, (0.3, 0.31, 0.34)))
     for item in objects:
@@ -63,14 +63,7 @@ def _tiles(model: Path, inputs: list[str]) -> list[Image.Image]:
     for name in inputs:
         for material, colour in colours.items():
             assert colour
-            tree, source = (
-                material.node_tree,
-                feeding(colour if name == "Base Color" else colour.node.inputs[name]),
-            )
-            glow = tree.nodes.new("ShaderNodeEmission")
-            tree.links.new(source, glow.inputs[0])
-            tree.links.new(glow.outputs[0], surface_socket(material))
-            material.cycles.emission_sampling = "NONE"
+            show_input(material, colour if name == "Base Color" else colour.node.inputs[name])
         tiles.append(_render("Standard" if name == "Base Color" else "Raw"))
     return tiles
 

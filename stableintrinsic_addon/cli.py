@@ -62,6 +62,6 @@ def _estimate(model: Path, output: Path, options: Options) -> None:
     finally:
         backend.stop()
     files.save_result(output)
-    for warning in report["warnings"]:
+    for warning in report["warnings"] + (files.glb_losses() if output.suffix.lower() == ".glb" else []):
         print(f"Warning: {warning}", file=sys.stderr)
     print(f"{job.summary(report)}. Wrote {output}")

@@ -13,12 +13,12 @@ import numpy as np
 from bpy.types import Object
 from mathutils import Matrix
 
-from .capture.assembly import assemble
+from .capture.assembly import assemble, bake_alphas
 from .capture.colours import has_nodes, surface_socket, upstream
 from .capture.format import schema
 from .capture.images import image_size
 from .capture.layout import choose_layouts
-from .capture.meshes import Snapshot, take_snapshot
+from .capture.meshes import Part, Snapshot, take_snapshot
 from .capture.renders import render_views
 from .errors import ArtistError
 from .material import Target, apply_textures
@@ -40,16 +40,9 @@ def estimate(selection: list[Object], options: Options) -> Job:
     snapshots = [take_snapshot(objects[0]) for objects in instances]
     source = _choose_source(snapshots, options)
     _check_inputs(snapshots, source, options)
-    added = choose_layouts(snapshots, re.sub(r"\W+", "_", snapshots[0].item.name)[:32])
-    targets = [
-        Target(
-            objects=[item.name for item in objects],
-            corners=len(objects[0].data.loops),
-            slots={part.slot: (part.texture_set, part.uv_map) for part in snapshot.parts},
-            new_uv=added.get(objects[0].name),
-        )
-        for objects, snapshot in zip(instances, snapshots, strict=True)
-    ]
+    added = choose_layouts(snapshots, re.sub(r"\W+", "_", snapshots[0].item.name)[:32], source)
+    left = {p.material_name for snapshot in snapshots for p in snapshot.parts if _is_left(p, source)}
+    warnings = [f"'{name}' has no single colour input, so it was left as it is." for name in sorted(left)]
     model = options.model if options.model == "compact" else _absolute(options.model)
     request: dict[str, Any] = {"model": model}
     if source == "photos":
@@ -62,10 +55,20 @@ def estimate(selection: list[Object], options: Options) -> Job:
         folder = Path(name)
         try:
             capture = assemble(snapshots, folder, source, options.texture_size)
+            targets = [
+                Target(
+                    objects=[item.name for item in objects],
+                    corners=len(objects[0].data.loops),
+                    slots={
+                        p.slot: (p.texture_set, p.uv_map) for p in snapshot.parts if not _is_left(p, source)
+                    },
+                    new_uv=added.get(objects[0].name),
+                    alphas=bake_alphas(snapshot, capture.atlases),
+                )
+                for objects, snapshot in zip(instances, snapshots, strict=True)
+            ]
             if source == "render":
-                slots = {
-                    s.item.name: {p.slot: p.material.name for p in s.parts if p.material} for s in snapshots
-                }
+                slots = {s.item.name: {p.slot: p.material_name for p in s.parts} for s in snapshots}
                 vertices = np.concatenate([snapshot.vertices for snapshot in snapshots])
                 capture = replace(capture, frames=(yield from render_views(slots, vertices, folder)))
             schema.write_capture(capture, folder)
@@ -76,7 +79,7 @@ def estimate(selection: list[Object], options: Options) -> Job:
         del snapshots
         report = yield from backend.run(request | {"capture": name, "output": name})
         apply_textures(targets, report["textures"], folder)
-    return report | {"source": source}
+    return report | {"source": source, "warnings": warnings + report["warnings"]}
 
 
 def finish(job: Job) -> dict[str, Any]:
@@ -124,7 +127,12 @@ def _choose_source(snapshots: list[Snapshot], options: Options) -> str:
     colours = [part.colour for snapshot in snapshots for part in snapshot.parts]
     if options.photos:
         return "photos"
-    return "texture" if any(c.is_painted for c in colours) and all(c.readable for c in colours) else "render"
+    return "texture" if any(colour.is_painted for colour in colours) else "render"
+
+
+def _is_left(part: Part, source: str) -> bool:
+    """Glass, say, in a textured scan: it has no colour to correct."""
+    return source == "texture" and not part.colour.readable
 
 
 def _check_inputs(snapshots: list[Snapshot], source: str, options: Options) -> None:
@@ -142,13 +150,10 @@ def _check_inputs(snapshots: list[Snapshot], source: str, options: Options) -> N
         return
     parts = [part for snapshot in snapshots for part in snapshot.parts]
     for part in parts:
-        if source == "texture" and not part.colour.readable:
-            raise ArtistError(
-                f"'{part.material and part.material.name}' has no single colour input. Use the Render source."
-            )
         if part.colour.image:
             image_size(part.colour.image)
-        if source == "render" and has_nodes(part.material) and (surface := surface_socket(part.material)):
+        rendered = source == "render" or part.colour.needs_baking
+        if rendered and has_nodes(part.material) and (surface := surface_socket(part.material)):
             for node in upstream(surface):
                 if node.type == "TEX_IMAGE" and node.image:
                     image_size(node.image)  # Cycles would render it pink

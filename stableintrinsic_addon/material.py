@@ -6,14 +6,23 @@ from typing import Any
 
 import bpy
 import numpy as np
-from bpy.types import Image, Material, Mesh, Node, Object
+from bpy.types import Image, Material, Mesh, Node, NodeSocket, Object
 
-from .capture.colours import COLOUR_NODES, colour_socket, feeding, has_nodes, surface_socket, upstream
+from .capture.colours import (
+    COLOUR_NODES,
+    alpha_socket,
+    colour_socket,
+    feeding,
+    has_nodes,
+    surface_socket,
+    upstream,
+)
+from .capture.format import schema
 from .errors import ArtistError
 
 ORIGINAL_KEY = "stableintrinsic_original"
 """Holds the material an estimate was made from, which also keeps that one in the file; 0 for none."""
-_INPUTS = {"albedo": "Base Color", "roughness": "Roughness", "metallic": "Metallic"}
+_INPUTS = {"albedo": "Base Color", "roughness": "Roughness", "metallic": "Metallic", "alpha": "Alpha"}
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,7 @@ class Target:
     corners: int
     slots: dict[int, tuple[str, str]]  # texture set and UV map
     new_uv: tuple[str, np.ndarray] | None
+    alphas: dict[int, np.ndarray]  # by slot, where opacity must move to the new UVs
 
 
 def original_of(material: Material | None) -> Material | None:
@@ -43,6 +53,15 @@ def add_uv_map(mesh: Mesh, name: str, uv: np.ndarray) -> str:
     return str(layer.name)
 
 
+def show_input(material: Material, socket: NodeSocket) -> None:
+    """Rewire the material to glow with whatever is linked to one of its inputs."""
+    tree = material.node_tree
+    emission = tree.nodes.new("ShaderNodeEmission")
+    tree.links.new(feeding(socket), emission.inputs[0])
+    tree.links.new(emission.outputs[0], surface_socket(material))
+    material.cycles.emission_sampling = "NONE"
+
+
 def apply_textures(targets: list[Target], textures: list[dict[str, Any]], folder: Path) -> None:
     """`textures` is the list in the backend's report, with paths inside `folder`."""
     users = [[find_object(name) for name in target.objects] for target in targets]
@@ -50,12 +69,12 @@ def apply_textures(targets: list[Target], textures: list[dict[str, Any]], folder
         if (
             first.mode != "OBJECT"
             or len(first.data.loops) != target.corners
-            or max(target.slots) >= max(len(first.material_slots), 1)
+            or max(target.slots, default=0) >= max(len(first.material_slots), 1)
         ):
             raise ArtistError(f"'{first.name}' was edited during the estimate. Run it again.")
     sets = {entry["name"]: entry for entry in textures}
     images = {
-        name: {key: _load(folder / entry[key], key, entry["tile"]) for key in _INPUTS}
+        name: {key: _load(folder / entry[key], key, entry["tile"]) for key in schema.MAPS}
         for name, entry in sets.items()
     }
 
@@ -68,9 +87,14 @@ def apply_textures(targets: list[Target], textures: list[dict[str, Any]], folder
             mesh.materials.append(None)
         for slot, (texture_set, uv_map) in target.slots.items():
             old = original_of(objects[0].material_slots[slot].material)
-            key = (old, texture_set, uv_map)
+            key, maps = (
+                (old, texture_set, uv_map, slot in target.alphas and (mesh, slot)),
+                images[texture_set],
+            )
+            if slot in target.alphas:
+                maps = maps | {"alpha": _alpha_image(f"{texture_set}_alpha", target.alphas[slot])}
             if key not in made:
-                made[key] = _build(old, f"{(old or objects[0]).name} PBR", images[texture_set], uv_map)
+                made[key] = _build(old, f"{(old or objects[0]).name} PBR", maps, uv_map)
             for item in objects:
                 if mesh.users - mesh.use_fake_user > len(objects):  # unselected users keep their look
                     item.material_slots[slot].link = "OBJECT"
@@ -100,12 +124,24 @@ def _load(file: Path, channel: str, tile: int | None) -> Image:
     return image
 
 
+def _alpha_image(name: str, alpha: np.ndarray) -> Image:
+    image = bpy.data.images.new(name, *alpha.shape[::-1], is_data=True)
+    image.pixels.foreach_set(
+        np.dstack([alpha, alpha, alpha, np.ones_like(alpha)])[::-1].astype(np.float32).ravel()
+    )
+    image.pack()
+    return image
+
+
 def _build(old: Material | None, name: str, images: dict[str, Image], uv_map: str) -> Material:
-    """A Principled material is copied, so that its normal and alpha maps carry over."""
-    material = old.copy() if old and _principled(old) else with_nodes(bpy.data.materials.new(name))
+    """The old material is copied, so that its settings and its normal and alpha maps carry over."""
+    material = (
+        old.copy()
+        if old and has_nodes(old) and surface_socket(old)
+        else with_nodes(bpy.data.materials.new(name))
+    )
     material.name, material[ORIGINAL_KEY], material.use_fake_user = name, old or 0, False
     tree, shader = material.node_tree, _principled(material)
-    assert shader
 
     def fed_by(input_name: str) -> set[object]:
         return {
@@ -131,12 +167,12 @@ def _build(old: Material | None, name: str, images: dict[str, Image], uv_map: st
 
     uv = tree.nodes.new("ShaderNodeUVMap")
     uv.uv_map, uv.location = uv_map, (shader.location.x - 620, shader.location.y)
-    for row, (channel, input_name) in enumerate(_INPUTS.items()):
+    for row, channel in enumerate(images):
         texture = tree.nodes.new("ShaderNodeTexImage")
         texture.image, texture.label = images[channel], channel.title()
         texture.location = (shader.location.x - 380, shader.location.y + 560 - 280 * row)
         tree.links.new(uv.outputs[0], texture.inputs[0])
-        tree.links.new(texture.outputs[0], shader.inputs[input_name])
+        tree.links.new(texture.outputs[0], shader.inputs[_INPUTS[channel]])
         if row == 0:
             tree.nodes.active = texture  # the one that Solid shading shows
 
@@ -147,7 +183,17 @@ def _build(old: Material | None, name: str, images: dict[str, Image], uv_map: st
     return material
 
 
-def _principled(material: Material) -> Node | None:
-    surface = surface_socket(material) if has_nodes(material) else None
-    source = feeding(surface) if surface else None
-    return source.node if source and source.node.type == "BSDF_PRINCIPLED" else None
+def _principled(material: Material) -> Node:
+    """The material's Principled BSDF. Any other shader is replaced by one that has its opacity."""
+    tree, surface, opacity = material.node_tree, surface_socket(material), alpha_socket(material)
+    assert surface
+    if opacity and opacity.node.type == "BSDF_PRINCIPLED":
+        return opacity.node
+    shader = tree.nodes.new("ShaderNodeBsdfPrincipled")
+    shader.location = (surface.node.location.x - 300, surface.node.location.y)
+    tree.links.new(shader.outputs[0], surface)
+    if opacity:
+        shader.inputs["Alpha"].default_value = opacity.default_value
+        if source := feeding(opacity):
+            tree.links.new(source, shader.inputs["Alpha"])
+    return shader

@@ -1,9 +1,24 @@
+import atexit
+import os
+import sys
+
 import bpy
 import pytest
 
 import stableintrinsic_addon
 from examples.sample import make_scan
 from scenes import pixels_of
+
+
+def pytest_sessionfinish(exitstatus):
+    """Skip the interpreter's teardown, in which the bpy module can hang or crash after a long session."""
+
+    def leave():
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(int(exitstatus))
+
+    atexit.register(leave)
 
 
 @pytest.fixture(scope="session")

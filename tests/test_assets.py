@@ -6,11 +6,13 @@ import struct
 import bpy
 import numpy as np
 import pytest
+from mathutils import Matrix
 from PIL import Image
 
-from scenes import ball, image_of, new_image, render_base_colour, shader_of, textured, two_tone
+from scenes import ball, image_of, new_image, render, render_base_colour, shader_of, textured, two_tone
 from stableintrinsic_addon import cli, files
 from stableintrinsic_addon.capture.studio import orbit_pose
+from stableintrinsic_addon.material import with_nodes
 
 pytestmark = pytest.mark.usefixtures("empty_scene")
 RED, BLUE = [0.8, 0.2, 0.15], [0.15, 0.25, 0.8]
@@ -101,8 +103,10 @@ def test_udim_tiles_stay_tiles_after_reopening(tmp_path):
             tmp_path / f"lit.{tile}.png"
         )
     bpy.ops.image.open(filepath=str(tmp_path / "lit.1001.png"), use_udim_detecting=True, relative_path=False)
-    for corner in ball(textured(bpy.data.images[0])).data.uv_layers[0].uv:
-        corner.vector.x *= 2
+    mesh = ball(textured(bpy.data.images[0])).data
+    for face in mesh.polygons:
+        for corner in (mesh.uv_layers[0].uv[index] for index in face.loop_indices):
+            corner.vector = corner.vector.x * 0.9 + 0.05 + (face.center.y > 0), corner.vector.y * 0.9 + 0.05
     before = render_base_colour(tmp_path / "before.png", pose := orbit_pose((0, 0, 0), 1.1, 0.1, 0.2))
     bpy.ops.stableintrinsic.estimate()
     files.save_result(tmp_path / "out.blend")
@@ -112,6 +116,9 @@ def test_udim_tiles_stay_tiles_after_reopening(tmp_path):
         (1001, 32),
         (1002, 64),
     ]
+    files.save_result(tmp_path / "out.glb")
+    files.open_model(tmp_path / "out.glb")
+    assert_same_places(before, render_base_colour(tmp_path / "glb.png", pose))
 
 
 def test_colour_through_other_nodes_is_baked_first(tmp_path):
@@ -135,6 +142,78 @@ def test_normal_maps_carry_over_but_a_scans_glow_does_not():
         new["Normal"].links[0].from_node.type == "NORMAL_MAP" and new["Emission Strength"].default_value == 0
     )
     assert shader.inputs["Emission Color"].is_linked
+
+
+def test_a_mesh_split_at_every_edge_unwraps_into_large_islands():
+    bpy.ops.mesh.primitive_ico_sphere_add(subdivisions=5)
+    mesh = bpy.context.object.data
+    bpy.context.object.modifiers.new("Split", "EDGE_SPLIT").split_angle = 0
+    bpy.ops.object.modifier_apply(modifier="Split")
+    mesh.uv_layers.remove(mesh.uv_layers[0])
+    mesh.color_attributes.new("Colour", "BYTE_COLOR", "CORNER")
+    bpy.ops.stableintrinsic.estimate(texture_size=32)
+    corners = np.array([corner.vector for corner in mesh.uv_layers[0].uv]).reshape(-1, 3, 2)
+    assert abs(np.linalg.det(corners[:, 1:] - corners[:, :1])).sum() / 2 > 0.4
+
+
+def test_a_patch_without_uvs_and_a_pane_of_glass_leave_the_rest_alone(tmp_path):
+    mesh = ball(red_and_blue()).data
+    mesh.materials.append(with_nodes(bpy.data.materials.new("Patch")))
+    mesh.materials.append(glass := red_and_blue())
+    tree = glass.node_tree
+    tree.links.new(tree.nodes.new("ShaderNodeBsdfGlass").outputs[0], tree.get_output_node("ALL").inputs[0])
+    mesh.polygons[0].material_index, mesh.polygons[1].material_index = 1, 2
+    for corner in mesh.polygons[0].loop_indices:
+        mesh.uv_layers[0].uv[corner].vector = (0, 0)
+    estimate_and_compare(tmp_path)
+    assert image_of(mesh.materials[0]).size[0] == 64 and mesh.materials[2] == glass
+
+
+def test_a_texture_that_does_not_repeat(tmp_path):
+    item = ball(red_and_blue())
+    item.active_material.node_tree.nodes["Image Texture"].extension = "EXTEND"
+    for corner in item.data.uv_layers[0].uv:
+        corner.vector.x = corner.vector.x * 5 - 2
+    estimate_and_compare(tmp_path, texture_size=128)
+
+
+def test_a_mirrored_scan_gets_one_new_map_however_often_it_is_estimated(tmp_path):
+    item = ball(red_and_blue())
+    item.data.transform(Matrix.Translation((0, 0, 0.5)) @ Matrix.Scale(0.5, 4))
+    item.modifiers.new("Mirror", "MIRROR").use_axis = (False, False, True)
+    for _ in range(2):
+        estimate_and_compare(tmp_path, texture_size=128)
+    assert len(item.data.uv_layers) == 2
+    with pytest.raises(RuntimeError, match=r"overlap\. Apply"):
+        bpy.ops.stableintrinsic.estimate(source="render")
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_an_unlit_cut_out_keeps_its_holes_in_a_glb(tmp_path, repeats):
+    bpy.ops.mesh.primitive_plane_add()
+    mesh = bpy.context.object.data
+    mesh.materials.append(red_and_blue())
+    for corner in mesh.uv_layers[0].uv:
+        corner.vector *= repeats
+    tree = mesh.materials[0].node_tree
+    texture = tree.nodes["Image Texture"]
+    texture.image = bpy.data.images.new("Leaf", 64, 64, alpha=True)
+    texture.image.pixels = two_tone([*RED, 1], [*RED, 0]).ravel()
+    texture.image.pack()
+    mix, clear, glow = (
+        tree.nodes.new(f"ShaderNode{kind}") for kind in ("MixShader", "BsdfTransparent", "Emission")
+    )
+    sources = texture.outputs[1], clear.outputs[0], glow.outputs[0], texture.outputs[0], mix.outputs[0]
+    for link in zip(
+        sources, [*mix.inputs, glow.inputs[0], tree.get_output_node("ALL").inputs[0]], strict=True
+    ):
+        tree.links.new(*link)
+    before = render(tmp_path / "before.png", pose := orbit_pose((0, 0, 0), 1.4, 0, 1.4))[..., 3]
+    bpy.ops.stableintrinsic.estimate(texture_size=128)
+    files.save_result(tmp_path / "out.glb")
+    files.open_model(tmp_path / "out.glb")
+    assert 0.15 < before.mean() < 0.3
+    assert abs(render(tmp_path / "after.png", pose)[..., 3] - before).mean() < 0.02
 
 
 def test_an_unselected_user_of_the_mesh_keeps_its_material():

@@ -71,6 +71,21 @@ def test_a_source_with_nothing_to_work_from(empty_scene, tmp_path):
     fails("texture size", texture_size=20000)
 
 
+def test_modifiers_that_make_the_faces_or_set_the_materials(item):
+    tree = bpy.data.node_groups.new("Paint", "GeometryNodeTree")
+    for way in ("INPUT", "OUTPUT"):
+        tree.interface.new_socket("Geometry", in_out=way, socket_type="NodeSocketGeometry")
+    start, paint, end = map(tree.nodes.new, ("NodeGroupInput", "GeometryNodeSetMaterial", "NodeGroupOutput"))
+    paint.inputs["Material"].default_value = bpy.data.materials.new("Other")
+    tree.links.new(start.outputs[0], paint.inputs[0])
+    tree.links.new(paint.outputs[0], end.inputs[0])
+    item.modifiers.new("Paint", "NODES").node_group = tree
+    fails("sets the materials.*Apply")
+    bpy.ops.mesh.primitive_circle_add()
+    bpy.context.object.modifiers.new("Skin", "SKIN")
+    fails("come from its modifiers. Apply")
+
+
 def test_nan_from_the_model(item, tmp_path):
     broken = load_model("compact").requires_grad_(False)
     broken.maps[-1].bias[0] = float("nan")

@@ -58,6 +58,27 @@ def test_the_shader_agrees_with_cycles(empty_scene, tmp_path, roughness, metalli
     assert -10 * np.log10(np.mean(error**2)) > least_db
 
 
+def test_extra_directions_put_a_suns_shadow_edge_in_its_place():
+    along = torch.linspace(-2, 2, 4000)[:, None]  # level ground, under a roof at height 1 that covers x > 0
+    sun, up = normalize(torch.tensor([0.37, 0.1, 1]), dim=0), torch.tensor([0.0, 0, 1]).expand(4000, 3)
+
+    def visible(ways):
+        return (ways[:, 2] > 0) & (along * ways[:, 2] + ways[:, 0] < 0)
+
+    def refit(transfer):
+        return fit_lights(transfer, truth, steps=100)
+
+    directions, truth = sphere_directions(64), 0.15 + visible(sun[None]).expand(-1, 3).float()
+    transfer = shadowed_transfer(up, visible(directions), directions)
+    lights = refit(transfer)
+    sharp = sharp_shading(transfer, lights, directions, lambda ways: visible(ways) * ways[:, 2], refit)
+    coarse, fine = (
+        (found / found.mean() - truth / truth.mean()).abs().mean()
+        for found in (shading_of(transfer, lights), sharp)
+    )
+    assert fine < 0.5 * coarse
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_the_light_fit_finds_a_sun_and_its_shadow_through_paint(seed):
     torch.manual_seed(seed)

@@ -90,8 +90,10 @@ def test_the_render_source_leaves_the_scene_as_it_was(truth, tmp_path, monkeypat
     assert gain_db(tmp_path, lit, truth) > 3
 
 
-@pytest.mark.parametrize("mesh_file", ["mesh.ply", "mesh.obj"])
-def test_photos_paint_a_bare_mesh_whichever_way_its_importer_turns_it(truth, tmp_path, mesh_file):
+@pytest.mark.parametrize(
+    ("mesh_file", "named"), [("mesh.ply", True), ("mesh.obj", True), ("mesh.obj", False)]
+)
+def test_photos_paint_a_bare_mesh_whichever_way_its_importer_turns_it(truth, tmp_path, mesh_file, named):
     make_still_life()
     lit = render(tmp_path / "lit.png", POSE)
     photograph(tmp_path, (0, 0, 0.6), 1.4)
@@ -104,7 +106,7 @@ def test_photos_paint_a_bare_mesh_whichever_way_its_importer_turns_it(truth, tmp
         up_axis="Z",
     )
     index = tmp_path / "transforms.json"
-    index.write_text(json.dumps(json.loads(index.read_text()) | {"mesh": mesh_file}))
+    index.write_text(json.dumps(json.loads(index.read_text()) | {"mesh": mesh_file if named else None}))
     (item,) = files.open_model(tmp_path / mesh_file)
     bpy.ops.stableintrinsic.estimate(photos=str(tmp_path), texture_size=256)
     item.rotation_euler.zero()

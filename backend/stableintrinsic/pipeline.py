@@ -101,7 +101,7 @@ class _Job:
 
     def run(self, capture: Capture) -> None:
         asset = None
-        if capture.mesh and (self.geometry or not capture.frames):
+        if capture.mesh and self.geometry:
             with self._stage("Reading the mesh", 0.05):
                 asset = Asset.from_mesh(read_mesh(capture.mesh))
         if capture.frames:
@@ -110,7 +110,7 @@ class _Job:
             self._from_colours(capture, asset)
         else:
             raise UserError(
-                f"The capture has neither frames nor a coloured mesh. Add them to its {INDEX_FILE}."
+                f"The capture has no frames, so it needs materials in its {INDEX_FILE} and its geometry."
             )
 
     def _from_colours(self, capture: Capture, asset: Asset) -> None:
@@ -178,7 +178,7 @@ class _Job:
             raise UserError("The mesh is too thin or too scattered to see. Estimate its parts one at a time.")
         with self._stage("Estimating", 0.25):
             surface = asset.surface if asset else None
-            return estimate_views(self.estimator, views, surface, baked=baked, use_geometry=self.geometry)
+            return estimate_views(self.estimator, views, surface, baked=baked)
 
     def _bake(
         self, capture: Capture, asset: Asset, bake: Callable[[BakerFor, Atlas], tuple[np.ndarray, float]]

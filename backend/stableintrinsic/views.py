@@ -1,21 +1,22 @@
 """Runs an estimator on views, with the geometry buffers and the light fit when there is a mesh."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from .colour import to_log
+from .colour import BLACK_LEVEL, to_log
 from .errors import UserError
 from .geometry.cameras import Camera, sphere_directions
 from .geometry.surface import Points, Surface
-from .lighting.fit import fit_lights, shadowed_transfer
+from .lighting.fit import fit_lights, shading_of, shadowed_transfer, sharp_shading
 from .models.features import LIGHT_DIRECTIONS
 from .models.interface import Estimator, Geometry, Views
 from .texture.carry import Samples, place_of
 
 MOST_VIEWS_AT_ONCE = 16
+DARKEST_PAINT = 0.02
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,6 @@ def estimate_views(
     surface: Surface | None,
     *,
     baked: bool,
-    use_geometry: bool = True,
 ) -> list[Samples]:
     """Each view's corrections. Many views go in interleaved batches, so that each sees all sides."""
     batches = math.ceil(len(views) / MOST_VIEWS_AT_ONCE)
@@ -42,8 +42,8 @@ def estimate_views(
     for first in range(batches):
         batch = views[first::batches]
         colour = torch.cat([view.colour for view in batch])
-        geometry = _geometry(batch, surface, colour) if surface and use_geometry else None
-        maps = estimator.estimate(Views(torch.stack([view.mask for view in batch]), colour, geometry, baked))
+        plain = Views(torch.stack([view.mask for view in batch]), colour, baked=baked)
+        maps = estimator.estimate(_with_geometry(estimator, plain, batch, surface) if surface else plain)
         log_colour = to_log(colour)
         correction = torch.cat([to_log(maps.albedo) - log_colour, maps.roughness, maps.metal_logit], 1)
         if not correction.isfinite().all():
@@ -60,16 +60,32 @@ def estimate_views(
     return [results[index] for index in range(len(views))]
 
 
-def _geometry(views: list[View], surface: Surface, colour: Tensor) -> Geometry:
-    directions, columns = sphere_directions(LIGHT_DIRECTIONS), []
-    for view in views:
-        assert view.camera and view.points
-        position, normal = view.points.position, view.points.normal
-        transfer = shadowed_transfer(normal, surface.visibility(view.points, directions), directions)
-        columns.append((position, normal, *view.camera.relate(position, normal), transfer))
-    position, normal, to_eye, camera_normal, depth, transfer = (
-        torch.cat(c) for c in zip(*columns, strict=True)
-    )
-    return Geometry(
-        position, normal, to_eye, camera_normal, depth, directions, transfer, fit_lights(transfer, colour)
-    )
+def _with_geometry(estimator: Estimator, plain: Views, views: list[View], surface: Surface) -> Views:
+    seen = [(view.camera, view.points) for view in views if view.camera and view.points]
+    related = [camera.relate(points.position, points.normal) for camera, points in seen]
+    to_eye, camera_normal, depth = (torch.cat(column) for column in zip(*related, strict=True))
+    points, directions = Points.join([points for _, points in seen]), sphere_directions(LIGHT_DIRECTIONS)
+    transfer = shadowed_transfer(points.normal, surface.visibility(points, directions), directions)
+    lights = fit_lights(transfer, plain.colour)
+    light_fit = directions, transfer, lights, shading_of(transfer, lights)
+    geometry = Geometry(points.position, points.normal, to_eye, camera_normal, depth, *light_fit)
+
+    # That fit took paint for light. A quick estimate at half size says what the paint is.
+    even = torch.zeros_like(plain.mask)
+    even[:, ::2, ::2] = True
+    some = even[plain.mask]
+    if some.any():
+        half = Views(plain.mask[:, ::2, ::2], plain.colour[some], geometry[some], plain.baked)
+        light = (half.colour + BLACK_LEVEL) / (estimator.estimate(half).albedo.clamp(min=0) + DARKEST_PAINT)
+
+        def refit(wider: Tensor) -> Tensor:
+            return fit_lights(wider[some], light / light.mean(), steps=100)
+
+        def transfer_of(ways: Tensor) -> Tensor:
+            return (points.normal @ ways.T).clamp(min=0) * surface.visibility(points, ways)
+
+        lights = refit(transfer)
+        geometry = replace(
+            geometry, lights=lights, shading=sharp_shading(transfer, lights, directions, transfer_of, refit)
+        )
+    return replace(plain, geometry=geometry)

@@ -17,8 +17,9 @@ import numpy as np
 
 from .capture import Capture, CaptureError, read_capture
 from .errors import UserError
-from .geometry.asset import best_placement, read_mesh
+from .geometry.asset import read_mesh
 from .pipeline import estimate
+from .placement import place_frames
 
 
 def main() -> None:
@@ -50,17 +51,9 @@ def _capture(request: dict[str, Any]) -> Capture:
     capture = read_capture(Path(request["capture"]))
     if not request.get("photos"):
         return capture
-    photos, placement = read_capture(Path(request["photos"])), np.eye(4)
-    if photos.mesh and photos.mesh.exists() and capture.mesh:
-        candidates = [np.array(matrix) for matrix in request["placements"]]
-        placement = best_placement(read_mesh(photos.mesh), read_mesh(capture.mesh), candidates)
-    frames = [
-        frame
-        if frame.camera_to_world is None
-        else replace(frame, camera_to_world=placement @ frame.camera_to_world)
-        for frame in photos.frames
-    ]
-    return replace(capture, frames=frames)
+    assert capture.mesh
+    photos, candidates = read_capture(Path(request["photos"])), np.array(request["placements"])
+    return replace(capture, frames=place_frames(photos, read_mesh(capture.mesh), candidates))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ import numpy as np
 from bpy.types import Image
 
 from ..errors import ArtistError
-from .baking import bake_colour
+from .baking import bake_input
+from .colours import alpha_socket, colour_socket, feeding
 from .format import schema
 from .images import export_image, image_size, is_tiled
 from .layout import UV_NAME, uses_tiles
@@ -50,7 +51,7 @@ def assemble(snapshots: list[Snapshot], folder: Path, source: str, texture_size:
                 if not with_colours:
                     continue
 
-                colour, name = part.colour, part.material.name if part.material else snapshot.item.name
+                colour, name = part.colour, part.material_name or snapshot.item.name
                 painted = snapshot.attributes.get(colour.attribute)
                 pieces[-1] |= {
                     "source_uv": uv,
@@ -59,7 +60,7 @@ def assemble(snapshots: list[Snapshot], folder: Path, source: str, texture_size:
                 if colour.needs_baking:
                     np.save(
                         file := folder / f"baked{len(materials)}.npy",
-                        bake_colour(snapshot, part, rows, atlas.width, atlas.height),
+                        bake_input(snapshot, part, rows, atlas, colour_socket),
                     )
                     materials.append(schema.SourceMaterial(name, texture=file))
                     continue
@@ -75,6 +76,16 @@ def assemble(snapshots: list[Snapshot], folder: Path, source: str, texture_size:
     vertices = np.concatenate([snapshot.vertices for snapshot in snapshots])
     schema.write_mesh_arrays(schema.Mesh(vertices, **columns), folder / "mesh.npz")
     return schema.Capture([], folder / "mesh.npz", materials, list(atlases.values()))
+
+
+def bake_alphas(snapshot: Snapshot, atlases: list[schema.Atlas]) -> dict[int, np.ndarray]:
+    """Opacity [H,W] by slot, for parts with new UVs: glTF can keep alpha only on the albedo's UVs."""
+    by_name = {atlas.name: atlas for atlas in atlases}
+    return {
+        part.slot: bake_input(snapshot, part, part.rows, by_name[part.texture_set], alpha_socket).mean(2)
+        for part in snapshot.parts
+        if part.uv_map.startswith(UV_NAME) and (socket := alpha_socket(part.material)) and feeding(socket)
+    }
 
 
 def _source_uv(snapshot: Snapshot, part: Part) -> np.ndarray:

@@ -1,20 +1,28 @@
-"""Bakes colour that comes through nodes the backend cannot sample, such as curves or a mapping."""
+"""Bakes what the backend cannot sample: colour that comes through nodes such as curves, and alpha."""
+
+from collections.abc import Callable
 
 import bpy
 import numpy as np
-from bpy.types import Image, Material
+from bpy.types import Material, NodeSocket
 
 from ..errors import ArtistError
-from ..material import add_uv_map
-from .colours import colour_socket, feeding, surface_socket
+from ..material import add_uv_map, show_input
+from .format import schema
 from .images import read_pixels
 from .layout import MOST_UV_MAPS
 from .meshes import Part, Snapshot
 from .scratch import Scratch
 
 
-def bake_colour(snapshot: Snapshot, part: Part, rows: np.ndarray, width: int, height: int) -> np.ndarray:
-    """The part's unlit colour on the triangles `rows`, in its new layout, as linear [H,W,3]."""
+def bake_input(
+    snapshot: Snapshot,
+    part: Part,
+    rows: np.ndarray,
+    atlas: schema.Atlas,
+    socket_of: Callable[[Material], NodeSocket | None],
+) -> np.ndarray:
+    """One input of the part's material on the triangles `rows`, in its new layout, as linear [H,W,3]."""
     with Scratch() as scratch:
         depsgraph = bpy.context.evaluated_depsgraph_get()
         mesh = bpy.data.meshes.new_from_object(
@@ -29,8 +37,12 @@ def bake_colour(snapshot: Snapshot, part: Part, rows: np.ndarray, width: int, he
         wanted, uv = snapshot.uv_maps[part.uv_map][rows], np.full((len(mesh.loops), 2), -1, np.float32)
         uv[snapshot.loops[rows]] = wanted - np.floor(wanted.mean(1, keepdims=True))
         layer = add_uv_map(mesh, "Bake", uv)
-        image = scratch.own(bpy.data.images.new("Bake", width, height, float_buffer=True))
-        glow = _as_emission(scratch.own(part.material and part.material.copy()), image)
+        image = scratch.own(bpy.data.images.new("Bake", atlas.width, atlas.height, float_buffer=True))
+        glow = scratch.own(part.material and part.material.copy())
+        show_input(glow, socket_of(glow))
+        nodes = glow.node_tree.nodes
+        nodes.active = nodes.new("ShaderNodeTexImage")
+        nodes.active.image, nodes.active.select = image, True
         for slot in copy.material_slots:
             slot.material = glow
 
@@ -44,13 +56,3 @@ def bake_colour(snapshot: Snapshot, part: Part, rows: np.ndarray, width: int, he
         }:
             raise ArtistError(f"Blender could not bake the colour of '{glow.name}'. Use the Render source.")
         return read_pixels(image)[..., :3].astype(np.float16)
-
-
-def _as_emission(material: Material, target: Image) -> Material:
-    tree, colour = material.node_tree, colour_socket(material)
-    emission = tree.nodes.new("ShaderNodeEmission")
-    tree.links.new(feeding(colour), emission.inputs[0])
-    tree.links.new(emission.outputs[0], surface_socket(material))
-    tree.nodes.active = tree.nodes.new("ShaderNodeTexImage")
-    tree.nodes.active.image, tree.nodes.active.select = target, True
-    return material

@@ -19,6 +19,7 @@ class Colour:
     image: Image | None = None
     uv_map: str = ""
     attribute: str = ""
+    repeats: bool = True
     needs_baking: bool = False
     readable: bool = True  # false when the shader has no one colour input
 
@@ -62,6 +63,23 @@ def colour_socket(material: Material) -> NodeSocket | None:
     surface = surface_socket(material)
     found = list(_colour_inputs(surface)) if surface else []
     return found[0] if len(found) == 1 else None
+
+
+def alpha_socket(material: Material | None) -> NodeSocket | None:
+    """The input that carries the material's opacity: a Principled one, or a mix with transparency."""
+    surface = surface_socket(material) if has_nodes(material) else None
+    node = source.node if surface and (source := feeding(surface)) else None
+    if node and node.type == "BSDF_PRINCIPLED":
+        return node.inputs["Alpha"]
+    if node and node.type == "MIX_SHADER":
+        amount, clear = feeding(node.inputs[0]), feeding(node.inputs[1])
+        if (
+            clear
+            and clear.node.type == "BSDF_TRANSPARENT"
+            and not (amount and amount.node.type == "LIGHT_PATH")
+        ):
+            return node.inputs[0]
+    return None
 
 
 def feeding(socket: NodeSocket) -> NodeSocket | None:
@@ -121,7 +139,11 @@ def _multiply_in(colour: Colour, socket: NodeSocket, default_attribute: str) -> 
         named = bool(vector and vector.node.type == "UVMAP")
         colour.image, colour.uv_map = node.image, vector.node.uv_map if vector and named else ""
         plain = vector is None or named or (vector.node.type == "TEX_COORD" and vector.identifier == "UV")
-        return plain and node.projection == "FLAT" and node.extension != "MIRROR"
+        colour.repeats = node.extension == "REPEAT"
+        blocky = node.interpolation == "Closest" and node.image.size[0] < 512
+        mapping = node.texture_mapping
+        moved = any(mapping.translation) or any(mapping.rotation) or tuple(mapping.scale) != (1, 1, 1)
+        return plain and node.projection == "FLAT" and not (blocky or moved)
     if node.type in _ATTRIBUTE_NODES and not colour.attribute:
         colour.attribute = (
             (node.layer_name or default_attribute) if node.type == "VERTEX_COLOR" else node.attribute_name

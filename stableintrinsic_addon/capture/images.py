@@ -12,6 +12,9 @@ from ..errors import ArtistError
 _FILE_MAGIC = (b"\x89PNG", b"\xff\xd8")
 
 
+_TILE_MAGIC = (b"II*", b"MM\0", b"v/1")  # Blender gives no pixels for tiles, so TIFF and EXR go as files too
+
+
 def is_tiled(image: Image | None) -> bool:
     return bool(image and image.source == "TILED")
 
@@ -42,11 +45,13 @@ def export_image(image: Image, tile: int | None, stem: Path) -> tuple[Path, str]
     space = image.colorspace_settings
     is_linear = space.is_data or bool(re.search(r"(?i)linear|^lin_|acescg", space.name))
     stored = b"" if image.is_dirty or image.source not in ("FILE", "TILED") else _stored_bytes(image, tile)
-    if stored.startswith(_FILE_MAGIC) or (stored and tile):  # far quicker than copying pixels
+    if stored.startswith(_FILE_MAGIC + _TILE_MAGIC * bool(tile)):  # far quicker than copying pixels
         stem.write_bytes(stored)
         return stem, "linear" if is_linear else "srgb"
     if tile:
-        raise ArtistError(f"Tile {tile} of '{image.name}' is missing or unsaved. Save all images first.")
+        raise ArtistError(
+            f"Tile {tile} of '{image.name}'  is missing, unsaved, or not PNG, JPEG, TIFF or EXR. Save it so."
+        )
     pixels = read_pixels(image)[..., :3]
     np.save(
         stem.with_suffix(".npy"),

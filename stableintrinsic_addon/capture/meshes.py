@@ -24,6 +24,10 @@ class Part:
     uv_map: str = ""  # the layout of the new textures
     texture_set: str = ""
 
+    @property
+    def material_name(self) -> str:
+        return self.material.name if self.material else ""
+
 
 @dataclass
 class Snapshot:
@@ -53,17 +57,21 @@ def take_snapshot(item: Object) -> Snapshot:
     if mesh.normals_domain == "FACE":
         likely = schema.smoothed(normals, _world_normals(mesh.vertex_normals, matrix)[faces])
 
-    slots = read(mesh.loop_triangles, "material_index", 1, np.int32)[:, 0].clip(
-        0, max(len(item.material_slots) - 1, 0)
-    )
+    drawn = [slot.name for slot in evaluated.material_slots]
+    slots = read(mesh.loop_triangles, "material_index", 1, np.int32)[:, 0].clip(0, max(len(drawn) - 1, 0))
     parts = []
     for slot in np.unique(slots).tolist():
+        if drawn and drawn[slot : slot + 1] != [own.name for own in item.material_slots][slot : slot + 1]:
+            raise ArtistError(f"A modifier sets the materials of '{item.name}'. Apply it first.")
         material = original_of(item.material_slots[slot].material) if item.material_slots else None
         parts.append(Part(slot, material, colour_of(material, mesh), np.flatnonzero(slots == slot)))
 
     uv_maps = {layer.name: read(layer.uv, "vector", 2)[loops] for layer in mesh.uv_layers}
     if rendered := next((layer.name for layer in mesh.uv_layers if layer.active_render), None):
         uv_maps[""] = uv_maps[rendered]
+    for part in parts:
+        if not part.colour.repeats and (uv := uv_maps.get(part.colour.uv_map)) is not None:
+            part.colour.needs_baking |= bool(abs(uv[part.rows] - 0.5).max() > 0.505)
     names = {part.colour.attribute for part in parts} - {""}
     attributes = {name: _corner_colours(mesh, name, faces, loops) for name in names}
     vertices = read(mesh.attributes["position"].data, "vector", 3) @ matrix[:3, :3].T + matrix[:3, 3]

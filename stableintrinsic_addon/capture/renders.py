@@ -62,7 +62,7 @@ def _render(slots: dict[str, dict[int, str]], pose: Matrix, radius: float, file:
                 continue
             scratch.set(item, hide_render=False, visible_camera=True)
             for slot, name in slots[item.name].items():
-                if item.material_slots[slot].name != name:  # an earlier estimate is in the slot
+                if item.material_slots and item.material_slots[slot].name != name:  # an earlier estimate
                     scratch.set(item.material_slots[slot], material=bpy.data.materials.get(name))
 
         lens = scratch.own(bpy.data.cameras.new("Camera"))

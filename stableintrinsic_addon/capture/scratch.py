@@ -8,6 +8,7 @@ import bpy
 
 class Scratch(ExitStack):
     def __enter__(self) -> "Scratch":
+        self.callback(bpy.context.view_layer.update)  # or it goes on listing removed objects
         return self
 
     def own(self, block: Any) -> Any:

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
-from scipy.spatial import cKDTree
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -58,13 +56,3 @@ def read_mesh(path: Path) -> Mesh:
     from .mesh_files import read_mesh_file  # trimesh is slow to import, and Blender's captures need none
 
     return read_mesh_file(path)
-
-
-def best_placement(original: Mesh, placed: Mesh, candidates: list[np.ndarray]) -> np.ndarray:
-    """Which of the 4x4 matrices carries `original` onto `placed`; the earliest of near equals."""
-    tree = cKDTree(placed.vertices[:: 1 + len(placed.vertices) // 200_000])
-    points = original.vertices[:: 1 + len(original.vertices) // 500]
-    gaps = np.array(
-        [tree.query(points @ matrix[:3, :3].T + matrix[:3, 3])[0].mean() for matrix in candidates]
-    )
-    return candidates[np.argmax(gaps <= gaps.min() * 1.05)]

@@ -93,3 +93,10 @@ def sphere_directions(count: int) -> Tensor:
     z, turn = 1 - (2 * index + 1) / count, index * math.pi * (3 - math.sqrt(5))
     ring = (1 - z * z).sqrt()
     return torch.stack([ring * turn.cos(), ring * turn.sin(), z], 1).float()
+
+
+def cone_directions(axis: Tensor, radius_rad: float, count: int) -> Tensor:
+    """Evenly spread unit vectors [count,3] within `radius_rad` of `axis`."""
+    cap = sphere_directions(round(2 * count / (1 - math.cos(radius_rad))))[:count]
+    across = torch.linalg.svd(axis[None]).Vh[1:]
+    return cap @ torch.cat([across, axis[None]])

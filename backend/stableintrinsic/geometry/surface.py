@@ -23,6 +23,12 @@ class Points:
     normal: Tensor  # [N,3], smooth
     face_normal: Tensor  # [N,3], flat
 
+    @classmethod
+    def join(cls, parts: list["Points"]) -> "Points":
+        columns = [(p.hits.face, p.hits.barycentric, p.position, p.normal, p.face_normal) for p in parts]
+        face, barycentric, *rest = (torch.cat(column) for column in zip(*columns, strict=True))
+        return cls(Hits(face, barycentric), *rest)
+
     @property
     def ray_origin(self) -> Tensor:
         return self.position + self.face_normal * RAY_LIFT

@@ -1,13 +1,20 @@
 """The light fit: the distant lights that best explain the colours, were the object one matte colour."""
 
+import math
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from ..geometry.cameras import cone_directions
 from .shader import diffuse_transfer
 
 REWEIGHTINGS = 2
-SOLVER_STEPS = 30
+KEY_LIGHT_SHARE = 0.2
+KEY_LIGHT_CONES_RAD = (0.32, 0.16)
+KEY_LIGHT_DIRECTIONS = 14
+
 SHADING_FLOOR = 0.03
 """Least shading assumed anywhere, as a share of the mean."""
 
@@ -22,7 +29,7 @@ def shadowed_transfer(normal: Tensor, visible: Tensor, directions: Tensor) -> Te
     return torch.cat([direct, pad(hidden, (0, 1), value=1) * (4 / len(directions))], 1)
 
 
-def fit_lights(transfer: Tensor, colour: Tensor, points: int = 20_000) -> Tensor:
+def fit_lights(transfer: Tensor, colour: Tensor, points: int = 20_000, steps: int = 30) -> Tensor:
     """Non-negative lights [D+2,3] for linear colours [N,3], scaled so that mean shading is 1.
 
     Errors count in proportion to brightness, and large ones, which are paint, count less.
@@ -35,7 +42,7 @@ def fit_lights(transfer: Tensor, colour: Tensor, points: int = 20_000) -> Tensor
     weight = torch.ones_like(grey)
     for _ in range(REWEIGHTINGS + 1):
         weighted = transfer * (weight / weight.sum())
-        lights = _solve_non_negative(weighted.T @ transfer, weighted.T @ colour, lights)
+        lights = _solve_non_negative(weighted.T @ transfer, weighted.T @ colour, lights, steps)
         fitted = transfer @ lights.mean(1, keepdim=True) + SHADING_FLOOR
         misfit = ((grey + SHADING_FLOOR) / fitted).log()
         weight = 1 / ((fitted + 0.3) * (1 + misfit.square() * 2))
@@ -46,18 +53,45 @@ def shading_of(transfer: Tensor, lights: Tensor) -> Tensor:
     return transfer @ lights + SHADING_FLOOR
 
 
+def sharp_shading(
+    transfer: Tensor,
+    lights: Tensor,
+    directions: Tensor,
+    transfer_of: Callable[[Tensor], Tensor],
+    refit: Callable[[Tensor], Tensor],
+) -> Tensor:
+    """Shading [N,3] from a fit with more and more directions around the key light, if there is one.
+
+    Evenly spread directions put the edges of a sun's shadows in the wrong place.
+    `transfer_of` gives the shadowed cosines [N,d] of new directions [d,3], and `refit` the lights
+    for a wider transfer.
+    """
+    direct, bounce = transfer[:, :-2], transfer[:, -2:]
+    for cone_rad in KEY_LIGHT_CONES_RAD:
+        energy = lights[:-2].mean(1) * direct.mean(0)
+        nearby = (directions @ directions.T > math.cos(1.6 * cone_rad)) * energy
+        key = nearby[nearby.sum(1).argmax()]
+        if not key.sum() > KEY_LIGHT_SHARE:  # true of NaN too, which the caller reports
+            break
+        extra = cone_directions(normalize(key @ directions, dim=0), cone_rad, KEY_LIGHT_DIRECTIONS)
+        direct = torch.cat([direct, transfer_of(extra) * 4 / (transfer.shape[1] - 2)], 1)
+        directions = torch.cat([directions, extra])
+        lights = refit(torch.cat([direct, bounce], 1))
+    return shading_of(torch.cat([direct, bounce], 1), lights)
+
+
 def light_shares(transfer: Tensor, lights: Tensor) -> Tensor:
     """Each light's share [N,D+2] of each point's shading, with unlit directions counted as dim."""
     strength = lights.mean(1)
     return normalize(transfer * (strength + 0.5 * strength.mean()), p=1, dim=1)
 
 
-def _solve_non_negative(gram: Tensor, target: Tensor, start: Tensor) -> Tensor:
+def _solve_non_negative(gram: Tensor, target: Tensor, start: Tensor, steps: int) -> Tensor:
     """Accelerated projected gradient descent on the normal equations."""
     step = 1 / (gram.sum(1, keepdim=True) + 1e-9)  # row sums bound a non-negative matrix
     keep, push = torch.eye(len(gram), device=gram.device) - step * gram, step * target
     solution = ahead = start
-    for index in range(SOLVER_STEPS):
+    for index in range(steps):
         previous, solution = solution, torch.addmm(push, keep, ahead).clamp_(min=0)
         ahead = previous.lerp(solution, 1 + index / (index + 3))
     return solution

@@ -35,7 +35,7 @@ class CompactConfig:
     widths: tuple[int, ...] = (24, 48, 72, 96)  # at 1/2, 1/4, 1/8 and 1/16 size
     head_width: int = 48
     rounds: int = 2
-    view_px: int = 128  # at inference; a multiple of 16
+    view_px: int = 128  # at inference; a multiple of 32
 
 
 class Trunk(nn.Module):

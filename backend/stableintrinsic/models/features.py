@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from ..colour import to_log, to_srgb
-from ..lighting.fit import light_shares, shading_of
+from ..lighting.fit import light_shares
 from ..lighting.shader import mirror
 from .interface import Geometry, Views
 
@@ -41,7 +41,7 @@ def prepare(views: Views, chosen: Tensor) -> Inputs:
         log_shading = position = camera_normal = torch.zeros_like(log_colour)
         cues, basis = one.new_zeros(len(one), 6), one.new_zeros(len(chosen), BASIS)
     else:
-        log_shading = shading_of(geometry.transfer, geometry.lights).log()
+        log_shading = geometry.shading.log()
         position, camera_normal = geometry.position, geometry.camera_normal
         reflected = geometry.normal if views.baked else mirror(geometry.to_eye, geometry.normal)
         cues, basis = _cues(geometry, reflected), _basis(geometry, reflected, chosen)

@@ -18,6 +18,13 @@ class Geometry:
     directions: Tensor  # [D,3]
     transfer: Tensor  # [N,D+2]
     lights: Tensor  # [D+2,3]
+    shading: Tensor  # [N,3], from those lights or from a finer fit
+
+    def __getitem__(self, pixels: Tensor) -> "Geometry":
+        shared = ("directions", "lights")
+        return Geometry(
+            **{key: value if key in shared else value[pixels] for key, value in vars(self).items()}
+        )
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ class Estimate:
 class Estimator(Protocol):
     @property
     def view_px(self) -> int:
-        """The size of the views it wants."""
+        """The size of the views it wants. It must also take views of half that size."""
 
     def estimate(self, views: Views) -> Estimate: ...
 

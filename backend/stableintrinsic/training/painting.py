@@ -61,7 +61,10 @@ class Painter:
             plain = _plain(spots, tuple(tint), rng.uniform(0.12, 0.6), 1)
         else:
             plain = _plain(
-                spots, tuple(to_linear(torch.tensor(_paint_colour(rng))).tolist()), rng.uniform(0.12, 0.85), 0
+                spots,
+                tuple(to_linear(torch.from_numpy(np.array(_paint_colour(rng)))).tolist()),
+                rng.uniform(0.12, 0.85),
+                0,
             )
         if not len(self.swatches):
             return plain, torch.zeros_like(spots.bump)

@@ -87,9 +87,10 @@ def read_recipe(name: str) -> Recipe:
         if getattr(recipe, key) < 1:
             raise UserError(f"The recipe's {key} must be at least 1.")
     multiple = 2 ** len(recipe.model.widths)
-    if recipe.view_px % multiple or recipe.model.view_px % multiple or recipe.model.widths[-1] % 3:
+    if recipe.view_px % multiple or recipe.model.view_px % (2 * multiple) or recipe.model.widths[-1] % 3:
         raise UserError(
-            f"The recipe's view_px must be a multiple of {multiple}, and its last width a multiple of 3."
+            f"The recipe's view_px must be a multiple of {multiple}, its model's of {2 * multiple}, "
+            "and the last width of 3."
         )
     return recipe
 

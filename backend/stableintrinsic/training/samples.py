@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..colour import to_linear, to_srgb
-from ..lighting.fit import fit_lights, shadowed_transfer
+from ..lighting.fit import fit_lights, shading_of, shadowed_transfer
 from ..lighting.shader import Material, diffuse_transfer, gather_light, shade
 from ..lighting.sky import SKY_ROWS, Sky, sky_texels
 from ..models.features import LIGHT_DIRECTIONS
@@ -91,7 +91,8 @@ class SampleMaker:
             sources = spots.sources[seen, :LIGHT_DIRECTIONS]
             transfer = shadowed_transfer(mesh_normal, (sources == 0) | (sources > OBJECT_PATCHES), known)
             lights = fit_lights(transfer, colour, points=2500)
-            geometry = Geometry(position, mesh_normal, to_eye, camera_normal, depth, known, transfer, lights)
+            light_fit = known, transfer, lights, shading_of(transfer, lights)
+            geometry = Geometry(position, mesh_normal, to_eye, camera_normal, depth, *light_fit)
         mask = torch.stack([shot.mask for shot in shots]).to(self.device)
         truth = Truth(material.albedo, material.roughness, material.metallic, irradiance, true_normal, depth)
         return Views(mask, colour, geometry, baked), truth

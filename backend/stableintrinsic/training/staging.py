@@ -94,10 +94,9 @@ class _Stage:
 
         # Object patches are points seen from outside, so that each lies on the lit side of its face.
         eyes = sphere_directions(24) * 3
-        seen = [self.surface.look(framing_camera(model.vertices, eye, 24))[1] for eye in eyes]
-        columns = [(p.hits.face, p.hits.barycentric, p.position, p.normal, p.face_normal) for p in seen]
-        chosen = rng.integers(sum(len(p.position) for p in seen), size=OBJECT_PATCHES)
-        face, barycentric, position, normal, flat = (torch.cat(c)[chosen] for c in zip(*columns, strict=True))
+        seen = Points.join([self.surface.look(framing_camera(model.vertices, eye, 24))[1] for eye in eyes])
+        chosen = torch.from_numpy(rng.integers(len(seen.position), size=OBJECT_PATCHES))
+        hits, position, normal, flat = (values[chosen] for values in vars(seen).values())
         self.patch_keys = torch.cat([position, flat * 0.3], 1)
         centres, flats = (
             self.surface.triangles.mean(1),
@@ -116,7 +115,7 @@ class _Stage:
         )
         up = torch.tensor([0.0, 0, 1]).expand_as(floor)
         self.patches = Points(
-            Hits(pad(face, (0, len(floor))), pad(barycentric, (0, 0, 0, len(floor)))),
+            Hits(pad(hits.face, (0, len(floor))), pad(hits.barycentric, (0, 0, 0, len(floor)))),
             torch.cat([position, floor]),
             torch.cat([normal, up]),
             torch.cat([flat, up]),
