@@ -9,7 +9,7 @@ from stableintrinsic.colour import to_srgb
 from stableintrinsic.geometry.cameras import Camera, sphere_directions
 from stableintrinsic.geometry.surface import Surface
 from stableintrinsic.images import resize
-from stableintrinsic.lighting.fit import fit_lights, shading_of, shadowed_transfer
+from stableintrinsic.lighting.fit import fit_lights, shading_of, shadowed_transfer, sharp_shading
 from stableintrinsic.lighting.shader import Material, shade
 from stableintrinsic.lighting.sky import Sky
 from stableintrinsic_addon.capture.images import read_pixels

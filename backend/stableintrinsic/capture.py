@@ -17,7 +17,7 @@ CAPTURE_VERSION = 1
 INDEX_FILE = "transforms.json"
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".exr", ".hdr", ".bmp")
 MAPS = ("albedo", "roughness", "metallic")
-MOST_TEXTURE_PX = 16384
+DEFAULT_TEXTURE_PX, MOST_TEXTURE_PX = 2048, 16384
 DISTORTION_KEYS = ("k1", "k2", "p1", "p2", "k3")
 _LENS_KEYS = ("camera_angle_x", "camera_angle_y", "fl_x", "fl_y", "cx", "cy", "w", "h", *DISTORTION_KEYS)
 

@@ -14,7 +14,17 @@ import numpy as np
 import torch
 
 from . import __version__
-from .capture import IMAGE_SUFFIXES, INDEX_FILE, MAPS, Atlas, Capture, CaptureError, Frame, read_capture
+from .capture import (
+    DEFAULT_TEXTURE_PX,
+    IMAGE_SUFFIXES,
+    INDEX_FILE,
+    MAPS,
+    Atlas,
+    Capture,
+    CaptureError,
+    Frame,
+    read_capture,
+)
 from .device import OnBestDevice
 from .errors import UserError
 from .geometry.asset import Asset, read_mesh
@@ -28,7 +38,6 @@ from .texture.photos import Correction, Photo
 from .texture.source import SourceColours
 from .views import View, estimate_views
 
-DEFAULT_TEXTURE_PX = 2048
 MOST_OVERSAMPLING = 3
 BakerFor = Callable[[Atlas], Baker]
 Progress = Callable[[str, float], None]

@@ -1,10 +1,11 @@
 """Joins the objects into the one mesh of a capture, with its atlases and source colours."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-from bpy.types import Image
 
 from ..errors import ArtistError
 from .baking import bake_input
@@ -14,68 +15,66 @@ from .images import export_image, image_size, is_tiled
 from .layout import UV_NAME, uses_tiles
 from .meshes import Part, Snapshot
 
-DEFAULT_TEXTURE_PX = 2048
-
 
 def assemble(snapshots: list[Snapshot], folder: Path, source: str, texture_size: int) -> schema.Capture:
     """Write the mesh and any source textures into `folder`."""
     atlases: dict[tuple[str, int | None], schema.Atlas] = {}
-    materials: list[schema.SourceMaterial] = []
-    pieces, first_vertex, with_colours = [], 0, source == "texture"
-
-    @cache
-    def export(image: Image, tile: int | None) -> tuple[Path, str]:
-        return export_image(image, tile, folder / f"source{len(materials)}")
-
+    colours, pieces, first_vertex = _SourceColours(folder), [], 0
     for number, snapshot in enumerate(snapshots):
         normals = snapshot.normals if source == "render" else snapshot.likely_normals
-        for part in snapshot.parts:
-            for tile, rows in _by_tile(snapshot, part):
-                key = (part.texture_set, tile if uses_tiles(part) else None)
-                atlas = schema.Atlas(key[0], *_atlas_size(part, tile, with_colours, texture_size), key[1])
-                atlases[key] = max(atlases.get(key, atlas), atlas, key=lambda entry: entry.width)
-                uv = snapshot.uv_maps[part.uv_map][rows]
-                piece = {
-                    "faces": snapshot.faces[rows] + first_vertex,
-                    "normals": normals[rows],
-                    "uv": uv,
-                }
-                owners = {
-                    "face_object": number,
-                    "face_material": len(materials),
-                    "face_atlas": list(atlases).index(key),
-                }
-                pieces.append(
-                    piece | {name: np.full(len(rows), index, np.int32) for name, index in owners.items()}
-                )
-                if not with_colours:
-                    continue
-
-                colour, name = part.colour, part.material_name or snapshot.item.name
-                painted = snapshot.attributes.get(colour.attribute)
-                pieces[-1] |= {
-                    "source_uv": uv,
-                    "colours": np.ones_like(piece["normals"]) if painted is None else painted[rows],
-                }
-                if colour.needs_baking:
-                    np.save(
-                        file := folder / f"baked{len(materials)}.npy",
-                        bake_input(snapshot, part, rows, atlas, colour_socket),
-                    )
-                    materials.append(schema.SourceMaterial(name, texture=file))
-                    continue
-                texture, encoding = export(colour.image, tile) if colour.image else (None, None)
-                if texture:
-                    pieces[-1]["source_uv"] = _source_uv(snapshot, part)[rows]
-                materials.append(
-                    schema.SourceMaterial(name, tuple(colour.factor), texture, encoding, painted is not None)
-                )
+        for part, tile, rows in _by_tile(snapshot):
+            key = (part.texture_set, tile if uses_tiles(part) else None)
+            atlas = schema.Atlas(key[0], *_atlas_size(part, tile, source == "texture", texture_size), key[1])
+            atlases[key] = max(atlases.get(key, atlas), atlas, key=lambda entry: entry.width)
+            piece = {
+                "faces": snapshot.faces[rows] + first_vertex,
+                "normals": normals[rows],
+                "uv": snapshot.uv_maps[part.uv_map][rows],
+                "face_object": np.full(len(rows), number, np.int32),
+                "face_atlas": np.full(len(rows), list(atlases).index(key), np.int32),
+            }
+            if source == "texture":
+                piece |= colours.add(snapshot, part, tile, rows, atlas)
+            pieces.append(piece)
         first_vertex += len(snapshot.vertices)
 
     columns = {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
     vertices = np.concatenate([snapshot.vertices for snapshot in snapshots])
     schema.write_mesh_arrays(schema.Mesh(vertices, **columns), folder / "mesh.npz")
-    return schema.Capture([], folder / "mesh.npz", materials, list(atlases.values()))
+    return schema.Capture([], folder / "mesh.npz", colours.materials, list(atlases.values()))
+
+
+class _SourceColours:
+    """Collects the capture's materials, writing each image once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.materials: list[schema.SourceMaterial] = []
+        self._export = cache(lambda image, tile: export_image(image, tile, self._next_file()))
+
+    def add(
+        self, snapshot: Snapshot, part: Part, tile: int | None, rows: np.ndarray, atlas: schema.Atlas
+    ) -> dict[str, np.ndarray]:
+        """Add the material of the triangles `rows`, and give their arrays for the mesh."""
+        colour, name = part.colour, part.material_name or snapshot.item.name
+        uv, painted = snapshot.uv_maps[part.uv_map], snapshot.attributes.get(colour.attribute)
+        material = schema.SourceMaterial(name, tuple(colour.factor), vertex_colours=painted is not None)
+        if colour.needs_baking:
+            file = self._next_file().with_suffix(".npy")
+            np.save(file, bake_input(snapshot, part, rows, atlas, colour_socket))
+            material = schema.SourceMaterial(name, texture=file)
+        elif colour.image:
+            texture, encoding = self._export(colour.image, tile)
+            material, uv = replace(material, texture=texture, encoding=encoding), _source_uv(snapshot, part)
+        self.materials.append(material)
+        return {
+            "face_material": np.full(len(rows), len(self.materials) - 1, np.int32),
+            "source_uv": uv[rows],
+            "colours": np.ones((len(rows), 3, 3), np.float32) if painted is None else painted[rows],
+        }
+
+    def _next_file(self) -> Path:
+        return self.folder / f"source{len(self.materials)}"
 
 
 def bake_alphas(snapshot: Snapshot, atlases: list[schema.Atlas]) -> dict[int, np.ndarray]:
@@ -98,14 +97,15 @@ def _source_uv(snapshot: Snapshot, part: Part) -> np.ndarray:
     return uv
 
 
-def _by_tile(snapshot: Snapshot, part: Part) -> list[tuple[int | None, np.ndarray]]:
-    if not is_tiled(part.colour.image):
-        return [(None, part.rows)]
-    tiles = 1001 + np.floor(_source_uv(snapshot, part)[part.rows].mean(1)).astype(int).clip(0, [9, 99]) @ [
-        1,
-        10,
-    ]
-    return [(tile, part.rows[tiles == tile]) for tile in np.unique(tiles).tolist()]
+def _by_tile(snapshot: Snapshot) -> Iterator[tuple[Part, int | None, np.ndarray]]:
+    """Each part's triangles, split by the UDIM tile of their source."""
+    for part in snapshot.parts:
+        if not is_tiled(part.colour.image):
+            yield part, None, part.rows
+            continue
+        u, v = np.floor(_source_uv(snapshot, part)[part.rows].mean(1)).astype(int).T
+        tiles = 1001 + u.clip(0, 9) + 10 * v.clip(0, 99)
+        yield from ((part, tile, part.rows[tiles == tile]) for tile in np.unique(tiles).tolist())
 
 
 def _atlas_size(part: Part, tile: int | None, with_colours: bool, asked: int) -> tuple[int, int]:
@@ -113,11 +113,11 @@ def _atlas_size(part: Part, tile: int | None, with_colours: bool, asked: int) ->
         return asked, asked
     image = part.colour.image
     if not (image and with_colours):
-        return DEFAULT_TEXTURE_PX, DEFAULT_TEXTURE_PX
+        return schema.DEFAULT_TEXTURE_PX, schema.DEFAULT_TEXTURE_PX
     width, height = image_size(image, tile)
     if max(width, height) > schema.MOST_TEXTURE_PX:
         raise ArtistError(
             f"The texture '{image.name}' is over {schema.MOST_TEXTURE_PX} pixels. Scale it down first."
         )
-    side = max(width, height, DEFAULT_TEXTURE_PX)
+    side = max(width, height, schema.DEFAULT_TEXTURE_PX)
     return (side, side) if part.uv_map.startswith(UV_NAME) or part.colour.needs_baking else (width, height)

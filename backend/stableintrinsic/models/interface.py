@@ -56,5 +56,5 @@ class Estimator(Protocol):
 
 
 def decide_metal(logit: Tensor) -> Tensor:
-    """Metallic from its log odds. Half metal is wrong either way, and false metal is worst."""
-    return ((logit - 0.6) / 0.5).clamp(0, 1)
+    """Metallic from its log odds. Half metal is always wrong, and false metal is worse than none."""
+    return ((logit - 1.2) / 0.5).clamp(0, 1)
