@@ -50,7 +50,7 @@ def export_image(image: Image, tile: int | None, stem: Path) -> tuple[Path, str]
         return stem, "linear" if is_linear else "srgb"
     if tile:
         raise ArtistError(
-            f"Tile {tile} of '{image.name}'  is missing, unsaved, or not PNG, JPEG, TIFF or EXR. Save it so."
+            f"Tile {tile} of '{image.name}' is not in a PNG, JPEG, TIFF or EXR file. Save it as one."
         )
     pixels = read_pixels(image)[..., :3]
     np.save(

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from ..errors import UserError
 from .compact import Compact, CompactConfig
@@ -18,7 +18,7 @@ def save_model(model: Compact, folder: Path) -> None:
     config = {"version": CHECKPOINT_VERSION, "architecture": "compact", "config": asdict(model.config)}
     (folder / "config.json").write_text(json.dumps(config, indent=1) + "\n")
     weights = {name: value.half().contiguous() for name, value in model.state_dict().items()}
-    save_file(weights, folder / "model.partial")
+    (folder / "model.partial").write_bytes(save(weights))
     (folder / "model.partial").replace(folder / "model.safetensors")
 
 
