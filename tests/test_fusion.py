@@ -76,6 +76,15 @@ def test_lettering_far_finer_than_the_network_keeps_its_contrast(estimate, tmp_p
     assert grey[inked] == pytest.approx(60, abs=4)
 
 
+def test_too_bright_an_estimate_is_dimmed_rather_than_clipped(estimate, tmp_path):
+    mesh, capture = shattered_ball(tmp_path, 128)
+    write_mesh_arrays(replace(mesh, colours=light(mesh.normals) * [1, 1, 1]), capture.mesh)
+    capture = replace(capture, materials=[SourceMaterial("shaded", vertex_colours=True)])
+    _, albedo = estimate(capture, lambda views: views.colour * 2)
+    expected = to_srgb(torch.tensor(light(mesh.normals.mean(1)))).numpy() * 255
+    assert abs(at_uv(albedo, mesh.uv.mean(1)) - expected).max() < 10
+
+
 def test_a_smaller_texture_averages_the_grain(estimate, tmp_path):
     mesh, capture = shattered_ball(tmp_path, 256)
     grain = np.random.default_rng(0).integers(100, 156, (768, 768), np.uint8)

@@ -16,7 +16,7 @@ from .models.interface import Estimator, Geometry, Views
 from .texture.carry import Samples, place_of
 
 MOST_VIEWS_AT_ONCE = 16
-DARKEST_PAINT = 0.02
+DARKEST_PAINT, BRIGHTEST_PAINT = 0.02, 0.95
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,9 @@ def estimate_views(
         plain = Views(torch.stack([view.mask for view in batch]), colour, baked=baked)
         maps = estimator.estimate(_with_geometry(estimator, plain, batch, surface) if surface else plain)
         log_colour = to_log(colour)
-        correction = torch.cat([to_log(maps.albedo) - log_colour, maps.roughness, maps.metal_logit], 1)
+        correction = torch.cat(
+            [to_log(_dimmed(maps.albedo)) - log_colour, maps.roughness, maps.metal_logit], 1
+        )
         if not correction.isfinite().all():
             raise UserError(
                 "The model gave NaN instead of colours. Use the 'compact' model, or train yours again."
@@ -58,6 +60,12 @@ def estimate_views(
                 place = place_of(view.points.position, view.points.hits.interpolate(surface.outward_normals))
             results[first + index * batches] = Samples(place, log_colour[span], correction[span])
     return [results[index] for index in range(len(views))]
+
+
+def _dimmed(albedo: Tensor) -> Tensor:
+    """The albedo, dimmed as a whole if its bright parts would clip, which would erase their detail."""
+    peak = albedo.amax(1).quantile(0.97)
+    return albedo * (BRIGHTEST_PAINT / peak.clamp(min=BRIGHTEST_PAINT))
 
 
 def _with_geometry(estimator: Estimator, plain: Views, views: list[View], surface: Surface) -> Views:
