@@ -17,6 +17,10 @@ import psutil
 import stableintrinsic_addon
 from examples.sample import make_scan
 from stableintrinsic_addon import files, job
+from stableintrinsic_addon.capture.assembly import assemble
+from stableintrinsic_addon.capture.format import schema
+from stableintrinsic_addon.capture.layout import choose_layouts
+from stableintrinsic_addon.capture.meshes import take_snapshot
 from stableintrinsic_addon.capture.studio import lamp_sky, set_up_cycles, sky_world
 from stableintrinsic_addon.options import Options
 
@@ -70,7 +74,10 @@ def main(size_px: int, folder: Path) -> None:
     measure("Operator, warm", bpy.ops.stableintrinsic.estimate)
     print(job.finish(job.estimate(objects, Options()))["seconds"], file=sys.stderr)
     stableintrinsic_addon.unregister()
-    files.open_model(scan)
+    snapshots = [take_snapshot(item) for item in files.open_model(scan)]
+    choose_layouts(snapshots, "scan", "texture")
+    schema.write_capture(assemble(snapshots, folder, "texture", 0), folder)
+    measure("Backend command, cold, on a capture", command("stableintrinsic", folder, "-o", folder / "out"))
     measure("Cycles diffuse bake, 16 samples", lambda: cycles_bake(size_px))
 
 

@@ -11,7 +11,7 @@ from scenes import pixels_of
 
 
 def pytest_sessionfinish(exitstatus):
-    """Skip the interpreter's teardown, in which the bpy module can hang or crash after a long session."""
+    """Skip the interpreter's teardown, in which the bpy module can hang once torch shares its process."""
 
     def leave():
         sys.stdout.flush()
