@@ -58,12 +58,13 @@ def test_the_shader_agrees_with_cycles(empty_scene, tmp_path, roughness, metalli
     assert -10 * np.log10(np.mean(error**2)) > least_db
 
 
-def test_extra_directions_put_a_suns_shadow_edge_in_its_place():
-    along = torch.linspace(-2, 2, 4000)[:, None]  # level ground, under a roof at height 1 that covers x > 0
-    sun, up = normalize(torch.tensor([0.37, 0.1, 1]), dim=0), torch.tensor([0.0, 0, 1]).expand(4000, 3)
+@pytest.mark.parametrize("lean", [(0.37, 0.1), (-0.2, 0.6), (0.5, -0.5)])
+def test_extra_directions_put_a_suns_shadow_edge_in_its_place(lean):
+    ground = torch.cartesian_prod(*[torch.linspace(-1.5, 1.5, 64)] * 2)  # under a parasol at height 1
+    sun, up = normalize(torch.tensor([*lean, 1]), dim=0), torch.tensor([0.0, 0, 1]).expand(len(ground), 3)
 
     def visible(ways):
-        return (ways[:, 2] > 0) & (along * ways[:, 2] + ways[:, 0] < 0)
+        return (ways[:, 2] > 0) & ((ground[:, None] + ways[:, :2] / ways[:, 2:]).norm(dim=2) > 0.6)
 
     def refit(transfer):
         return fit_lights(transfer, truth, steps=100)
@@ -73,7 +74,7 @@ def test_extra_directions_put_a_suns_shadow_edge_in_its_place():
     lights = refit(transfer)
     sharp = sharp_shading(transfer, lights, directions, lambda ways: visible(ways) * ways[:, 2], refit)
     coarse, fine = (
-        (found / found.mean() - truth / truth.mean()).abs().mean()
+        (found / found.mean() - truth / truth.mean()).square().mean()
         for found in (shading_of(transfer, lights), sharp)
     )
     assert fine < 0.5 * coarse
