@@ -78,6 +78,12 @@ def test_a_pack_keeps_shape_and_paint_and_feeds_the_gpu_recipe(empty_scene, tmp_
     assert json.loads((tmp_path / "run/history.jsonl").read_text())["gain_db"] > 0
 
 
+@pytest.mark.parametrize("base", RECIPES)
+def test_any_recipe_takes_a_fraction_of_a_minute(tmp_path, base):
+    (tmp_path / "recipe.toml").write_text(f'base = "{base}"\nminutes = 0.5')
+    assert read_recipe(str(tmp_path / "recipe.toml")) == replace(RECIPES[base], minutes=0.5)
+
+
 def test_quantised_gltf_uvs_are_read_as_fractions():
     assert np.allclose(_blender_uv(np.array([[65535, 16384]], np.uint16)), [[1, 0.75]], atol=1e-4)
 

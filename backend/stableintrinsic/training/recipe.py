@@ -34,7 +34,7 @@ class Recipe:
 RECIPES = {
     "compact": Recipe(),
     "compact-gpu": Recipe(
-        minutes=18,
+        minutes=18.0,
         objects_per_step=8,
         view_px=128,
         pixels=8192,
