@@ -13,7 +13,7 @@ from stableintrinsic_addon.capture.colours import colour_socket, has_nodes
 from stableintrinsic_addon.capture.meshes import take_snapshot
 from stableintrinsic_addon.capture.studio import FOV_RAD, Lamp, lamp_sky, orbit_pose, set_up_cycles, sky_world
 from stableintrinsic_addon.files import open_model
-from stableintrinsic_addon.material import show_input, with_nodes
+from stableintrinsic_addon.material import show_inputs, with_nodes
 
 TILE_PX = 400
 NEW_LIGHT: tuple[Lamp, ...] = (((1, -0.7, 0.7), 0.2, (0.8, 0.77, 0.72)),)
@@ -63,7 +63,7 @@ def _tiles(model: Path, inputs: list[str]) -> list[Image.Image]:
     for name in inputs:
         for material, colour in colours.items():
             assert colour
-            show_input(material, colour if name == "Base Color" else colour.node.inputs[name])
+            show_inputs(material, colour if name == "Base Color" else colour.node.inputs[name])
         tiles.append(_render("Standard" if name == "Base Color" else "Raw"))
     return tiles
 

@@ -8,20 +8,8 @@ from bpy.types import Object
 
 from .capture.scratch import Scratch
 from .errors import ArtistError
+from .options import IMPORTERS, MODEL_SUFFIXES
 from .ply import add_ply_textures
-
-_IMPORTERS = {
-    ".glb": "import_scene.gltf",
-    ".gltf": "import_scene.gltf",
-    ".fbx": "import_scene.fbx",
-    ".obj": "wm.obj_import",
-    ".ply": "wm.ply_import",
-    ".stl": "wm.stl_import",
-    ".usd": "wm.usd_import",
-    ".usda": "wm.usd_import",
-    ".usdc": "wm.usd_import",
-    ".usdz": "wm.usd_import",
-}
 
 
 def open_model(path: Path) -> list[Object]:
@@ -29,14 +17,14 @@ def open_model(path: Path) -> list[Object]:
     suffix = path.suffix.lower()
     if not path.is_file():
         raise ArtistError(f"{path} does not exist. Check the path.")
-    if suffix != ".blend" and suffix not in _IMPORTERS:
-        raise ArtistError(f"Cannot open {path.name}. Use one of: .blend, {', '.join(_IMPORTERS)}.")
+    if suffix not in MODEL_SUFFIXES:
+        raise ArtistError(f"Cannot open {path.name}. Use one of: {', '.join(MODEL_SUFFIXES)}.")
     try:
         if suffix == ".blend":
             bpy.ops.wm.open_mainfile(filepath=str(path), load_ui=False, use_scripts=False)
         else:
             bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
-            group, name = _IMPORTERS[suffix].split(".")
+            group, name = IMPORTERS[suffix].split(".")
             getattr(getattr(bpy.ops, group), name)(filepath=str(path))
     except RuntimeError as error:
         raise ArtistError(f"Cannot read {path} ({_cause(error)}). Export it again.") from error

@@ -19,6 +19,7 @@ from .capture.colours import (
 )
 from .capture.format import schema
 from .errors import ArtistError
+from .pixels import data_image
 
 ORIGINAL_KEY = "stableintrinsic_original"
 """Holds the material an estimate was made from, which also keeps that one in the file; 0 for none."""
@@ -53,11 +54,20 @@ def add_uv_map(mesh: Mesh, name: str, uv: np.ndarray) -> str:
     return str(layer.name)
 
 
-def show_input(material: Material, socket: NodeSocket) -> None:
-    """Rewire the material to glow with whatever is linked to one of its inputs."""
+def show_inputs(material: Material, *sockets: NodeSocket) -> None:
+    """Rewire the material to glow with one of its inputs, or with several in a channel each."""
     tree = material.node_tree
     emission = tree.nodes.new("ShaderNodeEmission")
-    tree.links.new(feeding(socket), emission.inputs[0])
+    targets = emission.inputs
+    if len(sockets) > 1:
+        packed = tree.nodes.new("ShaderNodeCombineColor")
+        tree.links.new(packed.outputs[0], emission.inputs[0])
+        targets = packed.inputs
+    for socket, target in zip(sockets, targets, strict=False):
+        if source := feeding(socket):
+            tree.links.new(source, target)
+        else:
+            target.default_value = socket.default_value
     tree.links.new(emission.outputs[0], surface_socket(material))
     material.cycles.emission_sampling = "NONE"
 
@@ -125,10 +135,7 @@ def _load(file: Path, channel: str, tile: int | None) -> Image:
 
 
 def _alpha_image(name: str, alpha: np.ndarray) -> Image:
-    image = bpy.data.images.new(name, *alpha.shape[::-1], is_data=True)
-    image.pixels.foreach_set(
-        np.dstack([alpha, alpha, alpha, np.ones_like(alpha)])[::-1].astype(np.float32).ravel()
-    )
+    image = data_image(name, alpha[..., None])
     image.pack()
     return image
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import bpy
-from bpy.types import Object
+from bpy.types import Material, Object
 
 from .capture.colours import has_nodes, surface_socket, upstream
 from .capture.format import schema
@@ -73,15 +73,20 @@ def check_inputs(snapshots: list[Snapshot], source: str, options: Options) -> No
     for part in parts:
         if part.colour.image:
             image_size(part.colour.image)
-        rendered = source == "render" or part.colour.needs_baking
-        if rendered and has_nodes(part.material) and (surface := surface_socket(part.material)):
-            for node in upstream(surface):
-                if node.type == "TEX_IMAGE" and node.image:
-                    image_size(node.image)  # Cycles would render it pink
+        if source == "render" or part.colour.needs_baking:
+            check_images(part.material)
     if source == "texture" and not any(part.colour.is_painted or part.colour.needs_baking for part in parts):
         raise ArtistError(
             f"'{snapshots[0].item.name}' has no image texture or vertex colours. Use another source."
         )
+
+
+def check_images(material: Material | None) -> None:
+    """Cycles would render a missing image pink."""
+    if has_nodes(material) and (surface := surface_socket(material)):
+        for node in upstream(surface):
+            if node.type == "TEX_IMAGE" and node.image:
+                image_size(node.image)
 
 
 def absolute_path(path: str) -> str:

@@ -10,14 +10,34 @@ from stableintrinsic.geometry.cameras import Camera, sphere_directions
 from stableintrinsic.geometry.surface import Surface
 from stableintrinsic.images import resize
 from stableintrinsic.lighting.fit import fit_lights, shading_of, shadowed_transfer, sharp_shading
-from stableintrinsic.lighting.shader import Material, shade
+from stableintrinsic.lighting.shader import Material, shade, shade_head_on
 from stableintrinsic.lighting.sky import Sky
-from stableintrinsic_addon.capture.images import read_pixels
 from stableintrinsic_addon.capture.meshes import take_snapshot
 from stableintrinsic_addon.capture.studio import FOV_RAD, lamp_sky, orbit_pose, sky_world
 from stableintrinsic_addon.material import with_nodes
+from stableintrinsic_addon.pixels import read_pixels
 
 DIRECTIONS = sphere_directions(128)
+ALBEDO = (0.6, 0.35, 0.2)
+
+
+def painted_ball(roughness, metallic):
+    """Add a ball to the scene, and give it as our shader takes it."""
+    material = with_nodes(bpy.data.materials.new("Ball"))
+    for name, value in {"Base Color": (*ALBEDO, 1), "Roughness": roughness, "Metallic": metallic}.items():
+        shader_of(material).inputs[name].default_value = value
+    snapshot = take_snapshot(ball(material))
+    surface = Surface(torch.tensor(snapshot.vertices[snapshot.faces]).float(), torch.tensor(snapshot.normals))
+    return surface, Material(*torch.tensor([[*ALBEDO, roughness, metallic]]).split([3, 1, 1], 1))
+
+
+def camera_at(pose):
+    return Camera(torch.tensor(pose), 96, 96, (48 / np.tan(FOV_RAD / 2).item(),) * 2, (48, 48))
+
+
+def agreement_db(linear, rendered):
+    error = (to_srgb(linear).clamp(0, 1).numpy() - rendered[:, :3])[rendered[:, 3] == 1]
+    return -10 * np.log10(np.mean(error**2))
 
 
 def shade_in_the_open(sky, normal, to_eye, albedo, roughness, metallic):
@@ -39,23 +59,29 @@ def test_a_white_object_vanishes_in_an_even_sky(metallic):
 
 @pytest.mark.parametrize(("roughness", "metallic", "least_db"), [(0.8, 0, 32), (0.3, 0, 30), (0.35, 1, 25)])
 def test_the_shader_agrees_with_cycles(empty_scene, tmp_path, roughness, metallic, least_db):
-    material, albedo = with_nodes(bpy.data.materials.new("Ball")), (0.6, 0.35, 0.2)
-    for name, value in {"Base Color": (*albedo, 1), "Roughness": roughness, "Metallic": metallic}.items():
-        shader_of(material).inputs[name].default_value = value
-    snapshot = take_snapshot(ball(material))
+    surface, _ = painted_ball(roughness, metallic)
     image = lamp_sky([((1, -0.8, 0.6), 0.35, (0.5, 0.45, 0.4))], (0.2, 0.25, 0.3))
-    empty_scene.world = sky_world(image)
-    empty_scene.world.node_tree.nodes["Environment Texture"].texture_mapping.rotation.z = -0.7
+    empty_scene.world = sky_world(image, 0.7)
     theirs = render(tmp_path / "ball.png", pose := orbit_pose((0, 0, 0), 1, 0.9, 0.3), samples=128)
 
-    camera = Camera(torch.tensor(pose), 96, 96, (48 / np.tan(FOV_RAD / 2).item(),) * 2, (48, 48))
-    surface = Surface(torch.tensor(snapshot.vertices[snapshot.faces]).float(), torch.tensor(snapshot.normals))
-    mask, points = surface.look(camera)
+    mask, points = surface.look(camera := camera_at(pose))
     levels = Sky.from_radiance(resize(torch.tensor(read_pixels(image)[..., :3].copy()), 64, 32)).levels
     to_eye = normalize(camera.position - points.position, dim=1)
-    ours = to_srgb(shade_in_the_open(Sky(levels, 0.7), points.normal, to_eye, albedo, roughness, metallic))
-    error = (ours.clamp(0, 1).numpy() - theirs[mask][:, :3])[theirs[mask][:, 3] == 1]
-    assert -10 * np.log10(np.mean(error**2)) > least_db
+    ours = shade_in_the_open(Sky(levels, 0.7), points.normal, to_eye, ALBEDO, roughness, metallic)
+    assert agreement_db(ours, theirs[mask]) > least_db
+
+
+@pytest.mark.parametrize(("roughness", "metallic"), [(0.8, 0), (0.35, 0), (0.45, 1)])
+def test_the_flash_agrees_with_cycles(empty_scene, tmp_path, roughness, metallic):
+    surface, material = painted_ball(roughness, metallic)
+    bpy.ops.object.light_add(type="POINT", location=(pose := orbit_pose((0, 0, 0), 1, 0.9, 0.3)).translation)
+    bpy.context.object.data.energy, bpy.context.object.data.shadow_soft_size = 100, 0
+    theirs = render(tmp_path / "ball.png", pose)
+
+    mask, points = surface.look(camera := camera_at(pose))
+    to_eye = camera.position - points.position
+    colour = shade_head_on(material, points.normal, normalize(to_eye, dim=1))[0]
+    assert agreement_db(colour * 100 / (4 * np.pi**2 * to_eye.square().sum(1, True)), theirs[mask]) > 30
 
 
 @pytest.mark.parametrize("lean", [(0.37, 0.1), (-0.2, 0.6), (0.5, -0.5)])
@@ -72,7 +98,7 @@ def test_extra_directions_put_a_suns_shadow_edge_in_its_place(lean):
     directions, truth = sphere_directions(64), 0.15 + visible(sun[None]).expand(-1, 3).float()
     transfer = shadowed_transfer(up, visible(directions), directions)
     lights = refit(transfer)
-    sharp = sharp_shading(transfer, lights, directions, lambda ways: visible(ways) * ways[:, 2], refit)
+    sharp = sharp_shading(transfer, lights, directions, up, visible, refit)
     coarse, fine = (
         (found / found.mean() - truth / truth.mean()).square().mean()
         for found in (shading_of(transfer, lights), sharp)

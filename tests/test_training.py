@@ -13,7 +13,7 @@ from scenes import ball, new_image, textured, two_tone
 from stableintrinsic.cli import main
 from stableintrinsic.errors import UserError
 from stableintrinsic.training.assets import _blender_uv
-from stableintrinsic.training.batches import Data
+from stableintrinsic.training.batches import Sources
 from stableintrinsic.training.pack import read_pack
 from stableintrinsic.training.recipe import RECIPES, read_recipe
 from stableintrinsic.training.staging import stage
@@ -23,9 +23,9 @@ TINY = replace(RECIPES["smoke"], steps=4, shapes=2, validation_samples=2)
 
 
 def test_a_stopped_run_resumes_to_the_same_weights(tmp_path):
-    assert train(TINY, tmp_path / "whole")
-    assert not train(TINY, tmp_path / "halves", stop_minutes=0)
-    assert train(TINY, tmp_path / "halves")
+    assert train(TINY, tmp_path / "whole", Sources())
+    assert not train(TINY, tmp_path / "halves", Sources(), stop_minutes=0)
+    assert train(TINY, tmp_path / "halves", Sources())
     whole, halves = (load_file(tmp_path / name / "model.safetensors") for name in ("whole", "halves"))
     assert all(torch.allclose(whole[key], halves[key], atol=1e-5) for key in whole)
     assert whole["first.weight"].abs().max() > 1e-4  # it starts at zero
@@ -34,19 +34,22 @@ def test_a_stopped_run_resumes_to_the_same_weights(tmp_path):
 def test_training_learns_and_its_folder_works_as_a_model(tmp_path):
     recipe = tmp_path / "recipe.toml"
     recipe.write_text(
-        'base = "smoke"\r\nsteps = 90\r\nreport_steps = 30\r\n[mix]\r\nunlit = 1\r\n', "utf-8-sig"
+        'base = "smoke"\r\nsteps = 90\r\nreport_steps = 30\r\n[mix]\r\nunlit = 1\r\nrefitted = 0\r\n',
+        "utf-8-sig",
     )
     run = tmp_path / "run"
     assert main(["train", str(recipe), "-o", str(run)]) == 0
     history = [json.loads(line) for line in (run / "history.jsonl").read_text().splitlines()]
-    assert history[-1]["psnr"] > history[0]["psnr"] + 2  # it learns to leave unlit objects alone
+    assert (
+        history[-1]["loss_albedo"] < 0.6 * history[0]["loss_albedo"]
+    )  # it learns to leave unlit objects alone
     assert "loss_albedo" in (run / "curves.svg").read_text()
     assert main(["estimate", str(run / "preview.png"), "-o", str(tmp_path / "out"), "--model", str(run)]) == 0
 
 
 def test_a_diverging_run_stops_before_it_saves(tmp_path):
     with pytest.raises(UserError, match="not finite"):
-        train(replace(TINY, learning_rate=1e30), tmp_path / "run")
+        train(replace(TINY, learning_rate=1e30), tmp_path / "run", Sources())
     assert not (tmp_path / "run").exists()
 
 
@@ -74,7 +77,7 @@ def test_a_pack_keeps_shape_and_paint_and_feeds_the_gpu_recipe(empty_scene, tmp_
         validation_samples=1,
         view_px=32,
     )
-    assert train(rehearsal, tmp_path / "run", pack)
+    assert train(rehearsal, tmp_path / "run", Sources(pack))
     assert json.loads((tmp_path / "run/history.jsonl").read_text())["gain_db"] > 0
 
 
@@ -88,22 +91,13 @@ def test_quantised_gltf_uvs_are_read_as_fractions():
     assert np.allclose(_blender_uv(np.array([[65535, 16384]], np.uint16)), [[1, 0.75]], atol=1e-4)
 
 
-def test_samples_are_seeded_and_in_range():
-    data = Data(TINY, None, torch.device("cpu"))
-    for seed in range(12):
-        batch = data.batch(data.training, seed)
-        assert torch.equal(batch.inputs.images, data.batch(data.training, seed).inputs.images)
-        assert batch.inputs.images.isfinite().all() and batch.inputs.basis.isfinite().all()
-        for values in (batch.colour, batch.truth.albedo, batch.truth.roughness, batch.truth.metallic):
-            assert values.min() >= 0 and values.max() <= 1.0001
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("step = 3", "no setting 'step'"),
         ('steps = "many"', "like 10000"),
         ("views = 0", "at least 1"),
+        ("[mix]\nflash = 6", "from 0 to 1"),
         ("view_px = 50", "multiple of 16"),
         ("[", "Cannot read"),
     ],

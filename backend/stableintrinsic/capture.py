@@ -69,6 +69,7 @@ class SourceMaterial:
     texture: Path | None = None
     encoding: str | None = None
     vertex_colours: bool = False
+    truth: dict[str, Path] = field(default_factory=dict)  # true maps, laid out as `texture`
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,10 @@ def read_capture(folder: Path) -> Capture:
             frames=[_read_frame(folder, stored | frame) for frame in stored.get("frames", [])],
             mesh=_path(folder, stored.get("mesh")),
             materials=[
-                SourceMaterial(**entry | {"texture": _path(folder, entry.get("texture"))})
+                SourceMaterial(
+                    **entry
+                    | {"texture": _path(folder, entry.get("texture")), "truth": _read_truth(folder, entry)}
+                )
                 for entry in stored.get("materials", [])
             ],
             atlases=[_read_atlas(entry) for entry in stored.get("atlases", [])],
@@ -201,8 +205,11 @@ def _read_frame(folder: Path, entry: dict[str, Any]) -> Frame:
     if entry.get("encoding") not in (None, "srgb", "linear"):
         raise ValueError(f"the encoding of {image.name} is neither 'srgb' nor 'linear'")
     mask = _image_path(folder, entry["mask_path"]) if entry.get("mask_path") else None
-    truth = {key: _image_path(folder, name) for key, name in entry.get("truth", {}).items()}
-    return Frame(image, pose, lens, mask, entry.get("encoding"), truth)
+    return Frame(image, pose, lens, mask, entry.get("encoding"), _read_truth(folder, entry))
+
+
+def _read_truth(folder: Path, entry: dict[str, Any]) -> dict[str, Path]:
+    return {key: _image_path(folder, name) for key, name in entry.get("truth", {}).items()}
 
 
 def _read_atlas(entry: dict[str, Any]) -> Atlas:

@@ -50,6 +50,8 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument(
         "--data", type=Path, metavar="PACK", help="without it, only generated objects are used"
     )
+    train.add_argument("--captures", type=Path, metavar="DIR", help="captures with true maps, to mix in")
+    train.add_argument("--validation", type=Path, metavar="DIR", help="captures to score on and keep out")
     train.add_argument(
         "--stop-after", type=float, default=math.inf, metavar="MINUTES", help="save and stop then"
     )
@@ -75,8 +77,10 @@ def _pack(args: argparse.Namespace) -> None:
 
 
 def _train(args: argparse.Namespace) -> None:
+    from .training.batches import Sources
     from .training.recipe import read_recipe
     from .training.trainer import train
 
-    finished = train(read_recipe(args.recipe), args.output, args.data, args.stop_after)
+    sources = Sources(args.data, args.captures, args.validation)
+    finished = train(read_recipe(args.recipe), args.output, sources, args.stop_after)
     print(f"Finished: use --model {args.output}" if finished else "Stopped. The same command resumes.")

@@ -1,7 +1,9 @@
 """Runs an estimator on views, with the geometry buffers and the light fit when there is a mesh."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -77,23 +79,31 @@ def _with_geometry(estimator: Estimator, plain: Views, views: list[View], surfac
     lights = fit_lights(transfer, plain.colour)
     light_fit = directions, transfer, lights, shading_of(transfer, lights)
     geometry = Geometry(points.position, points.normal, to_eye, camera_normal, depth, *light_fit)
+    return refitted(estimator, replace(plain, geometry=geometry), partial(surface.visibility, points))
 
-    # That fit took paint for light. A quick estimate at half size says what the paint is.
-    even = torch.zeros_like(plain.mask)
+
+def refitted(
+    estimator: Estimator, views: Views, visibility: Callable[[Tensor], Tensor] | None = None
+) -> Views:
+    """The first light fit took paint for light. Fit again, once a quick estimate has said what the paint is.
+
+    With `visibility`, the open sky in any directions, a key light's shadows are sharpened too.
+    """
+    even = torch.zeros_like(views.mask)
     even[:, ::2, ::2] = True
-    some = even[plain.mask]
-    if some.any():
-        half = Views(plain.mask[:, ::2, ::2], plain.colour[some], geometry[some], plain.baked)
-        light = (half.colour + BLACK_LEVEL) / (estimator.estimate(half).albedo.clamp(min=0) + DARKEST_PAINT)
+    some, geometry = even[views.mask], views.geometry
+    if geometry is None or not some.any():
+        return views
+    half = Views(views.mask[:, ::2, ::2], views.colour[some], geometry[some], views.baked)
+    light = (half.colour + BLACK_LEVEL) / (estimator.estimate(half).albedo.clamp(min=0) + DARKEST_PAINT)
 
-        def refit(wider: Tensor) -> Tensor:
-            return fit_lights(wider[some], light / light.mean(), steps=100)
+    def refit(transfer: Tensor) -> Tensor:
+        return fit_lights(transfer[some], light / light.mean(), steps=100)
 
-        def transfer_of(ways: Tensor) -> Tensor:
-            return (points.normal @ ways.T).clamp(min=0) * surface.visibility(points, ways)
-
-        lights = refit(transfer)
-        geometry = replace(
-            geometry, lights=lights, shading=sharp_shading(transfer, lights, directions, transfer_of, refit)
+    lights = refit(geometry.transfer)
+    shading = shading_of(geometry.transfer, lights)
+    if visibility:
+        shading = sharp_shading(
+            geometry.transfer, lights, geometry.directions, geometry.normal, visibility, refit
         )
-    return replace(plain, geometry=geometry)
+    return replace(views, geometry=replace(geometry, lights=lights, shading=shading))

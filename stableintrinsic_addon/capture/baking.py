@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import bpy
 import numpy as np
-from bpy.types import Material, NodeSocket
+from bpy.types import Image, Material, NodeSocket, Object
 
 from ..errors import ArtistError
-from ..material import add_uv_map, show_input
+from ..material import add_uv_map, show_inputs
+from ..pixels import read_pixels
 from .format import schema
-from .images import read_pixels
 from .layout import MOST_UV_MAPS
 from .meshes import Part, Snapshot
 from .scratch import Scratch
@@ -39,20 +39,27 @@ def bake_input(
         layer = add_uv_map(mesh, "Bake", uv)
         image = scratch.own(bpy.data.images.new("Bake", atlas.width, atlas.height, float_buffer=True))
         glow = scratch.own(part.material and part.material.copy())
-        show_input(glow, socket_of(glow))
-        nodes = glow.node_tree.nodes
-        nodes.active = nodes.new("ShaderNodeTexImage")
-        nodes.active.image, nodes.active.select = image, True
+        show_inputs(glow, socket_of(glow))
         for slot in copy.material_slots:
             slot.material = glow
 
         scene = bpy.context.scene
         scratch.set(scene.render, engine="CYCLES")
-        scratch.set(scene.cycles, samples=1, use_denoising=False)
-        scratch.select_only([copy])
-        settings = {"target": "IMAGE_TEXTURES", "save_mode": "INTERNAL", "use_selected_to_active": False}
-        if bpy.ops.object.bake(type="EMIT", uv_layer=layer, margin=4, margin_type="EXTEND", **settings) != {
-            "FINISHED"
-        }:
-            raise ArtistError(f"Blender could not bake the colour of '{glow.name}'. Use the Render source.")
+        scratch.set(scene.cycles, samples=1)
+        bake_to(image, copy, layer, "EMIT", scratch)
         return read_pixels(image)[..., :3].astype(np.float16)
+
+
+def bake_to(image: Image, item: Object, uv_map: str, kind: str, scratch: Scratch) -> None:
+    """Bake with the scene's Cycles settings. The object's materials gain a node that holds the image."""
+    for material in {slot.material for slot in item.material_slots}:
+        nodes = material.node_tree.nodes
+        nodes.active = nodes.new("ShaderNodeTexImage")
+        nodes.active.image, nodes.active.select = image, True
+    scratch.set(bpy.context.scene.cycles, use_denoising=False)  # it draws lines along the islands' borders
+    scratch.select_only([item])
+    settings = {"target": "IMAGE_TEXTURES", "save_mode": "INTERNAL", "use_selected_to_active": False}
+    if "FINISHED" not in bpy.ops.object.bake(
+        type=kind, uv_layer=uv_map, margin=4, margin_type="EXTEND", **settings
+    ):
+        raise ArtistError(f"Blender could not bake '{item.name}'. Use the Render source.")

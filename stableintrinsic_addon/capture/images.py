@@ -8,6 +8,7 @@ import numpy as np
 from bpy.types import Image
 
 from ..errors import ArtistError
+from ..pixels import read_pixels
 
 _FILE_MAGIC = (b"\x89PNG", b"\xff\xd8")
 
@@ -31,13 +32,6 @@ def image_size(image: Image, tile: int | None = None) -> tuple[int, int]:
             "Restore the file, or use File > External Data > Find Missing Files."
         )
     return width, height
-
-
-def read_pixels(image: Image) -> np.ndarray:
-    """Floats [H,W,C], top row first."""
-    pixels = np.empty((image.size[1], image.size[0], image.channels), np.float32)
-    image.pixels.foreach_get(pixels.reshape(-1))
-    return pixels[::-1]
 
 
 def export_image(image: Image, tile: int | None, stem: Path) -> tuple[Path, str]:

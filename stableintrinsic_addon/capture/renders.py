@@ -13,9 +13,8 @@ from ..errors import ArtistError
 from ..runtime.worker import Progress
 from .colours import upstream
 from .format import schema
-from .images import read_pixels
 from .scratch import Scratch
-from .studio import FOV_RAD, lamp_sky, orbit_pose, set_up_cycles, sky_world
+from .studio import FOV_RAD, bounding_sphere, lamp_sky, orbit_pose, render_view, set_up_cycles, sky_world
 
 SIZE_PX, SAMPLES = 512, 12
 ELEVATIONS_RAD = (0.5, -0.1, 0.6, 0.1, 0.5, -0.1, 1.3, -1.2)
@@ -27,13 +26,12 @@ def render_views(
     slots: dict[str, dict[int, str]], vertices: np.ndarray, folder: Path
 ) -> Generator[Progress, None, list[schema.Frame]]:
     """Render objects, given by name with the material for each slot. Nothing is borrowed across a yield."""
-    centre = (vertices.min(0) + vertices.max(0)) / 2
-    radius = float(np.linalg.norm(vertices - centre, axis=1).max())
+    centre, radius = bounding_sphere(vertices)
     poses, views = [], []
     for index, elevation in enumerate(ELEVATIONS_RAD):
         yield f"Rendering view {index + 1} of {len(ELEVATIONS_RAD)}", index / len(ELEVATIONS_RAD)
         poses.append(orbit_pose(centre, radius, 0.4 + index * math.tau / 6, elevation))
-        views.append(_render(slots, poses[-1], radius, folder / "view.exr"))
+        views.append(_render(slots, poses[-1], radius, folder))
 
     pixels = np.stack(views)
     lit = pixels[pixels[..., 3] > 0.5][:, :3].max(1, initial=0)
@@ -50,7 +48,7 @@ def render_views(
     return frames
 
 
-def _render(slots: dict[str, dict[int, str]], pose: Matrix, radius: float, file: Path) -> np.ndarray:
+def _render(slots: dict[str, dict[int, str]], pose: Matrix, radius: float, folder: Path) -> np.ndarray:
     with Scratch() as scratch:
         scene = scratch.own(bpy.context.scene.copy())
         set_up_cycles(scene, SIZE_PX, SAMPLES)
@@ -68,22 +66,11 @@ def _render(slots: dict[str, dict[int, str]], pose: Matrix, radius: float, file:
         lens = scratch.own(bpy.data.cameras.new("Camera"))
         lens.angle, lens.clip_start, lens.clip_end = FOV_RAD, radius, radius * 10
         scene.camera = scratch.own(bpy.data.objects.new("Camera", lens))
-        scene.camera.matrix_world = pose
         scene.collection.objects.link(scene.camera)
         scene.timeline_markers.clear()  # they can switch cameras
         for layer in scene.view_layers:
             layer.use, layer.material_override = layer.name == bpy.context.view_layer.name, None
-        output = scene.render.image_settings
-        if bpy.app.version >= (5, 0):
-            output.media_type = "IMAGE"
-        output.file_format, output.color_mode, scene.render.filepath = "OPEN_EXR", "RGBA", str(file)
-        try:
-            bpy.ops.render.render(write_still=True, scene=scene.name)
-        except RuntimeError as error:
-            raise ArtistError(
-                f"Cycles failed ({str(error).strip()}). Check that the scene renders."
-            ) from error
-        return read_pixels(scratch.own(bpy.data.images.load(str(file))))
+        return render_view(scene, pose, folder)
 
 
 def _is_lit(scene: Scene) -> bool:

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 import bpy
 import numpy as np
 from bpy.types import Image, Scene, World
 from mathutils import Matrix, Vector
 
+from ..errors import ArtistError
 from ..material import with_nodes
+from ..pixels import read_image
 
 FOV_RAD = math.radians(35)
 Lamp = tuple[tuple[float, float, float], float, tuple[float, float, float]]
@@ -38,17 +41,19 @@ def lamp_sky(lamps: Sequence[Lamp] = STUDIO_LAMPS, ambient: Sequence[float] = (0
     return image
 
 
-def sky_world(image: Image) -> World:
+def sky_world(image: Image, turn_rad: float = 0) -> World:
     world = with_nodes(bpy.data.worlds.new("Sky"))
+    world.cycles.sampling_method = "MANUAL"  # the automatic map takes seconds to build, however small the sky
+    world.cycles.sample_map_resolution = min(image.size[0], 1024)
     nodes = world.node_tree.nodes
     texture = nodes.new("ShaderNodeTexEnvironment")
-    texture.image = image
+    texture.image, texture.texture_mapping.rotation.z = image, -turn_rad
     background = next(node for node in nodes if node.type == "BACKGROUND")
     world.node_tree.links.new(texture.outputs[0], background.inputs[0])
     return world
 
 
-def set_up_cycles(scene: Scene, size_px: int, samples: int) -> None:
+def set_up_cycles(scene: Scene, size_px: int, samples: int, denoise: bool = True) -> None:
     from _cycles import with_openimagedenoise  # exists only once bpy has loaded
 
     render, cycles = scene.render, scene.cycles
@@ -58,14 +63,35 @@ def set_up_cycles(scene: Scene, size_px: int, samples: int) -> None:
     for switch in ("border", "compositing", "sequencer", "motion_blur", "freestyle", "multiview", "stamp"):
         setattr(render, f"use_{switch}", False)
     cycles.samples, cycles.max_bounces, cycles.time_limit, cycles.filter_width = samples, 4, 0, 1.2
-    cycles.use_denoising = with_openimagedenoise  # Linux distributions build Blender without it
-    if with_openimagedenoise:
+    cycles.use_denoising = denoise and with_openimagedenoise  # Linux distributions build Blender without it
+    if cycles.use_denoising:
         cycles.denoising_prefilter, cycles.denoising_quality = "NONE", "FAST"
-    else:
+    elif denoise:
         cycles.samples *= 4
 
 
-def orbit_pose(centre: Sequence[float], radius: float, azimuth: float, elevation: float) -> Matrix:
+def render_view(scene: Scene, pose: Matrix, folder: Path) -> np.ndarray:
+    """Linear, premultiplied RGBA from the scene's camera at `pose`. It passes through a file in `folder`."""
+    scene.camera.matrix_world = pose
+    output, file = scene.render.image_settings, folder / "view.exr"
+    if bpy.app.version >= (5, 0):
+        output.media_type = "IMAGE"
+    output.file_format, output.color_mode, scene.render.filepath = "OPEN_EXR", "RGBA", str(file)
+    try:
+        bpy.ops.render.render(write_still=True, scene=scene.name)
+    except RuntimeError as error:
+        raise ArtistError(f"Cycles failed ({str(error).strip()}). Check that the scene renders.") from error
+    return read_image(file)
+
+
+def bounding_sphere(vertices: np.ndarray) -> tuple[np.ndarray, float]:
+    centre = (vertices.min(0) + vertices.max(0)) / 2
+    return centre, float(np.linalg.norm(vertices - centre, axis=1).max())
+
+
+def orbit_pose(
+    centre: Sequence[float] | np.ndarray, radius: float, azimuth: float, elevation: float
+) -> Matrix:
     """A camera pose from which a sphere just fills FOV_RAD."""
     back = Vector((math.cos(azimuth), math.sin(azimuth), math.tan(elevation))).normalized()
     position = Vector(centre) + back * radius / math.sin(FOV_RAD / 2)

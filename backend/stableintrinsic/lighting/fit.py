@@ -10,6 +10,9 @@ from torch.nn.functional import normalize, pad
 from ..geometry.cameras import cone_directions
 from .shader import diffuse_transfer
 
+BOUNCE_LIGHTS = 2
+DIRECT = slice(-BOUNCE_LIGHTS)
+"""The lights that come from a direction."""
 REWEIGHTINGS = 2
 KEY_LIGHT_SHARE = 0.2
 KEY_LIGHT_CONES_RAD = (0.32, 0.16)
@@ -57,24 +60,26 @@ def sharp_shading(
     transfer: Tensor,
     lights: Tensor,
     directions: Tensor,
-    transfer_of: Callable[[Tensor], Tensor],
+    normal: Tensor,
+    visibility: Callable[[Tensor], Tensor],
     refit: Callable[[Tensor], Tensor],
 ) -> Tensor:
     """Shading [N,3] from a fit with more and more directions around the key light, if there is one.
 
     Evenly spread directions put the edges of a sun's shadows in the wrong place.
-    `transfer_of` gives the shadowed cosines [N,d] of new directions [d,3], and `refit` the lights
+    `visibility` gives the open sky [N,d] in new directions [d,3], and `refit` the lights
     for a wider transfer.
     """
-    direct, bounce = transfer[:, :-2], transfer[:, -2:]
+    direct, bounce = transfer[:, DIRECT], transfer[:, DIRECT.stop :]
     for cone_rad in KEY_LIGHT_CONES_RAD:
-        energy = lights[:-2].mean(1) * direct.mean(0)
+        energy = lights[DIRECT].mean(1) * direct.mean(0)
         nearby = (directions @ directions.T > math.cos(1.6 * cone_rad)) * energy
         key = nearby[nearby.sum(1).argmax()]
         if not key.sum() > KEY_LIGHT_SHARE:  # true of NaN too, which the caller reports
             break
         extra = cone_directions(normalize(key @ directions, dim=0), cone_rad, KEY_LIGHT_DIRECTIONS)
-        direct = torch.cat([direct, transfer_of(extra) * 4 / (transfer.shape[1] - 2)], 1)
+        share = KEY_LIGHT_DIRECTIONS / (transfer.shape[1] - BOUNCE_LIGHTS)  # each as strong as the others
+        direct = torch.cat([direct, diffuse_transfer(normal, extra) * visibility(extra) * share], 1)
         directions = torch.cat([directions, extra])
         lights = refit(torch.cat([direct, bounce], 1))
     return shading_of(torch.cat([direct, bounce], 1), lights)

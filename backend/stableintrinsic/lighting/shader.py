@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag, normalize, pad
+from torch.nn.functional import embedding_bag
 
 from .sky import Sky, ggx_lobe
 
@@ -21,6 +21,9 @@ class Material:
     albedo: Tensor  # [N,3], linear
     roughness: Tensor  # [N,1]
     metallic: Tensor  # [N,1]
+
+    def __getitem__(self, rows: Tensor | slice) -> "Material":
+        return Material(self.albedo[rows], self.roughness[rows], self.metallic[rows])
 
     def mix(self, other: "Material", amount: Tensor) -> "Material":
         return Material(
@@ -60,8 +63,8 @@ def shade(
     reflected = mirror(to_eye, normal)
     lobe = ggx_lobe(reflected @ directions.T, material.roughness.square().clamp(min=0.1))
     is_sky = (torch.arange(len(radiance), device=radiance.device) < len(directions)).float()[:, None]
-    table = pad(radiance * (1 - is_sky), (0, 1)) + pad(is_sky, (3, 0))
-    bounced, open_sky = gather_light(paths, normalize(lobe, p=1, dim=1), table).split([3, 1], 1)
+    table = torch.cat([radiance * (1 - is_sky), is_sky], 1)
+    bounced, open_sky = (gather_light(paths, lobe, table) / lobe.sum(1, keepdim=True)).split([3, 1], 1)
     glossy = bounced + open_sky * sky.reflect(reflected, material.roughness)
     glossy = glossy.lerp(irradiance, material.roughness**2)  # a rough lobe leans to the normal
 
@@ -73,3 +76,13 @@ def shade(
     dielectric = (1 - coat) * material.albedo * irradiance + coat * glossy
     metal = (material.albedo + (1 - material.albedo) * grazing) * glossy
     return dielectric.lerp(metal, material.metallic), irradiance
+
+
+def shade_head_on(material: Material, normal: Tensor, to_eye: Tensor) -> tuple[Tensor, Tensor]:
+    """What `shade` gives for a unit light beside the eye, such as a flash, which casts no visible shadow."""
+    cosine = (normal * to_eye).sum(1, keepdim=True).clamp(0, 1)
+    alpha2 = material.roughness.clamp(min=0.15) ** 4
+    peak = 1 + (alpha2 - 1) * cosine.square()
+    gloss = alpha2 / (peak * (cosine + (1 + alpha2 - peak).sqrt())).square()
+    dielectric = (1 - DIELECTRIC_REFLECTANCE) * material.albedo + DIELECTRIC_REFLECTANCE * gloss
+    return dielectric.lerp(material.albedo * gloss, material.metallic) * cosine, cosine

@@ -24,8 +24,8 @@ def sky_texels() -> tuple[Tensor, Tensor]:
 
 def ggx_lobe(cosine: Tensor, alpha: Tensor | float) -> Tensor:
     """Unnormalised GGX weight of light at `cosine` from the mirror direction, seen head on."""
-    half_cosine2 = (1 + cosine) / 2
-    return cosine.clamp(min=0) / (half_cosine2 * (alpha * alpha - 1) + 1) ** 2
+    slope = torch.as_tensor((alpha * alpha - 1) / 2)  # the half vector's squared cosine is (1 + cosine) / 2
+    return cosine.clamp(min=0) / torch.addcmul(slope + 1, cosine, slope).square()
 
 
 @cache

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import grid_sample, interpolate, normalize, relu, softplus
+from torch.nn.functional import grid_sample, interpolate, normalize, pad, relu, softplus
 
 from ..colour import from_log, to_log
 from .features import FEATURES, Inputs, prepare
@@ -147,7 +147,8 @@ class Compact(nn.Module):
     @torch.inference_mode()
     def estimate(self, views: Views) -> Estimate:
         order = torch.randperm(len(views.colour), generator=torch.Generator().manual_seed(0))
-        device = self.lift.weight.device
+        device, spare = self.lift.weight.device, -views.mask.shape[1] % 2 ** len(self.config.widths)
+        views = replace(views, mask=pad(views.mask, (0, spare, 0, spare)))
         inputs = Inputs(*(part.to(device) for part in vars(prepare(views, order)).values()))
         maps, unshuffle = self(inputs), order.argsort()
 
@@ -160,7 +161,7 @@ class Compact(nn.Module):
             maps,
             metal_logit=average_alike(likeness[:, None], maps.metal_logit[:, None, :INFERENCE_KEYS])[:, 0],
         )
-        return Estimate(*(part[0].cpu()[unshuffle] for part in vars(maps).values()))
+        return Estimate(*(part[0].to(views.colour.device)[unshuffle] for part in vars(maps).values()))
 
 
 def _mostly_grey(shift: Tensor) -> Tensor:

@@ -7,13 +7,13 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from ..colour import to_log, to_srgb
-from ..lighting.fit import light_shares
+from ..lighting.fit import BOUNCE_LIGHTS, DIRECT, light_shares
 from ..lighting.shader import mirror
 from .interface import Geometry, Views
 
 FEATURES = 24
 LIGHT_DIRECTIONS = 64
-BASIS = LIGHT_DIRECTIONS + 2 + 20
+BASIS = LIGHT_DIRECTIONS + BOUNCE_LIGHTS + 20
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,10 @@ def _opponent(log_rgb: Tensor) -> Tensor:
 def _cues(geometry: Geometry, reflected: Tensor) -> Tensor:
     """Whether there is a mesh, depth, occlusion, grazing, and the light a mirror would show."""
     lobe = (reflected @ geometry.directions.T).sub_(1).mul_(12).exp_()
-    strength = geometry.lights[:-2].mean(1, keepdim=True)
-    seen = (lobe * geometry.transfer[:, :-2].sign()) @ pad(strength, (0, 1), value=1)
+    strength = geometry.lights[DIRECT].mean(1, keepdim=True)
+    seen = (lobe * geometry.transfer[:, DIRECT].sign()) @ pad(strength, (0, 1), value=1)
     mirrored, open_sky = (seen / lobe.sum(1, keepdim=True)).split(1, 1)
-    sky_share = geometry.transfer[:, :-2].sum(1, keepdim=True)
+    sky_share = geometry.transfer[:, DIRECT].sum(1, keepdim=True)
     grazing = (1 - (reflected * geometry.normal).sum(1, keepdim=True).abs()) ** 3
     columns = [geometry.depth, sky_share * 3 - 2, grazing * 2, (mirrored + 0.1).log(), open_sky * 2 - 1]
     return pad(torch.cat(columns, 1), (0, 1), value=1)

@@ -33,11 +33,14 @@ class Photo:
         self.asset, self.view_px, self.guide_px = asset, view_px, view_px * GUIDE_SCALE
         self.height, self.width = pixels.shape[:2]
         self.alpha = unit_range(pixels[..., 3:]) if pixels.shape[2] == 4 else torch.ones(*pixels.shape[:2], 1)
+        self.colour = linear_colour(pixels, frame.encoding)
+        if frame.image.suffix.lower() == ".exr":  # the format is premultiplied
+            self.colour /= self.alpha.clamp(min=1e-3)
         if frame.mask:
             mask = unit_range(read_pixels(frame.mask))
             mask = mask[..., :3].amax(2, keepdim=True) * mask[..., 3:].prod(2, keepdim=True)
             self.alpha = self.alpha * resize(mask / mask.max().clamp(min=1e-9), self.width, self.height)
-        self.colour = linear_colour(pixels, frame.encoding) * (self.alpha > 0)
+        self.colour *= self.alpha > 0
         self.camera = asset.camera(frame, self.width, self.height) if asset else None
         self.box, self.masked = self._object_box(), bool(self.alpha.min() < 0.5)
 
@@ -49,9 +52,7 @@ class Photo:
     def view(self) -> View | None:
         """What the estimator sees, or None if the photo does not show the object."""
         guide = self._guide()
-        x = (torch.arange(self.view_px) + 0.5) * GUIDE_SCALE
-        centres = torch.stack(torch.meshgrid(x, x, indexing="xy"), 2).view(-1, 2)
-        mask = sample_pixels(guide.solid[..., None].float(), centres)[:, 0] > 0.99
+        mask = _centres(guide.solid[..., None].float()).flatten() > 0.99
         camera = points = None
         if self.asset and self.camera:
             camera = self.camera.window(self.box, self.view_px, self.view_px)
@@ -60,7 +61,12 @@ class Photo:
             points = self.asset.surface.points(hits[mask], camera.position)
         if not mask.any() or guide.agreement < LEAST_AGREEMENT:
             return None
-        return View(mask.view(self.view_px, -1), sample_pixels(guide.colour, centres[mask]), camera, points)
+        mask = mask.view(self.view_px, -1)
+        return View(mask, _centres(guide.colour)[mask], camera, points)
+
+    def as_viewed(self, image: Tensor) -> Tensor:
+        """An image that is aligned with the photo, cropped and sampled as `view` does it."""
+        return _centres(self._object_window(image, self.guide_px))
 
     def correct(self, view: View, samples: Samples) -> "Correction":
         """Spread the view's corrections over the window, along the edges of colour and shape."""
@@ -99,8 +105,9 @@ class Photo:
         """The corrected window, no finer than `most_px`, ready to project."""
         assert self.camera
         size = min(self.box[2] - self.box[0], max(most_px, self.guide_px))
-        colour = self._window(self.colour * self.alpha, size) / self._window(self.alpha, size).clamp(min=1e-3)
-        maps = corrected(resize(correction.values, size, size), to_log(colour))
+        maps = corrected(
+            resize(correction.values, size, size), to_log(self._object_window(self.colour, size))
+        )
 
         # Pixels on an outline mix two surfaces, so the weight fades towards outlines of any kind.
         camera, depth = self.camera.window(self.box, self.guide_px, self.guide_px), correction.depth
@@ -127,9 +134,13 @@ class Photo:
             pad(image, (0, 0, -left, right - self.width, -top, bottom - self.height)), size_px, size_px
         )
 
+    def _object_window(self, image: Tensor, size_px: int) -> Tensor:
+        """The window, without any of the background blurred into it."""
+        return self._window(image * self.alpha, size_px) / self._window(self.alpha, size_px).clamp(min=1e-3)
+
     def _guide(self) -> "_Guide":
         alpha = self._window(self.alpha, self.guide_px)
-        colour = self._window(self.colour * self.alpha, self.guide_px) / alpha.clamp(min=1e-3)
+        colour = self._object_window(self.colour, self.guide_px)
         solid = alpha[..., 0] > 0.8 * alpha.max().clamp(min=0.1)
         depth = torch.zeros(solid.shape)
         if not (self.asset and self.camera):
@@ -191,6 +202,12 @@ class Projector:
         )
         values = sample_pixels(self.maps, pixels[near] * (len(self.maps) / self.camera.width), "bicubic")
         return near, values, weight[:, None]
+
+
+def _centres(guide: Tensor) -> Tensor:
+    """The value at the centre of each of the estimator's pixels."""
+    middle = GUIDE_SCALE // 2 - 1
+    return avg_pool2d(guide[middle:, middle:].permute(2, 0, 1), 2, GUIDE_SCALE).permute(1, 2, 0)
 
 
 def _grow(image: Tensor, radius: int) -> Tensor:

@@ -1,5 +1,6 @@
 """The `texture` source: lit colours on the mesh itself, seen unlit."""
 
+from collections.abc import Callable
 from functools import cache
 
 import torch
@@ -10,6 +11,7 @@ from ..errors import UserError
 from ..geometry.asset import Asset
 from ..geometry.cameras import Camera, framing_camera, sphere_directions
 from ..geometry.rays import Hits
+from ..geometry.surface import Surface
 from ..images import linear_colour, read_pixels, sample_uv
 from ..views import View
 
@@ -54,22 +56,25 @@ class SourceColours:
     def orbit(self, size_px: int) -> list[View]:
         """Views from all round."""
         eyes = sphere_directions(ORBIT_VIEWS) * ORBIT_DISTANCE
-        views = [self._view(framing_camera(self.asset.outline, eye, size_px)) for eye in eyes]
+        views = [
+            view_of(self.asset.surface, framing_camera(self.asset.outline, eye, size_px), self.at)
+            for eye in eyes
+        ]
         return [view for view in views if len(view.colour)]
 
-    def _view(self, camera: Camera) -> View:
-        surface = self.asset.surface
-        mask, points = surface.look(camera)
 
-        # Four more rays a pixel tame fine grain, wherever they land on the same piece of surface.
-        total, count = self.at(points.hits), torch.ones(len(points.position), 1)
-        to_point = points.position - camera.position
-        step = to_point.norm(dim=1, keepdim=True) / camera.focal_px[0]
-        for offset in torch.tensor([[0.3, 0.1, 0], [-0.1, 0.3, 0], [-0.3, -0.1, 0], [0.1, -0.3, 0]]):
-            hits = surface.caster.cast(camera.position, to_point + camera.rotation @ offset * step)
-            landed, hits = hits.face[:, None] >= 0, Hits(hits.face.clamp(min=0), hits.barycentric)
-            near = landed & (
-                (hits.interpolate(surface.triangles) - points.position).norm(dim=1, keepdim=True) < step
-            )
-            total, count = total + self.at(hits) * near, count + near
-        return View(mask, total / count, camera, points)
+def view_of(surface: Surface, camera: Camera, colour_at: Callable[[Hits], Tensor]) -> View:
+    mask, points = surface.look(camera)
+
+    # Four more rays a pixel tame fine grain, wherever they land on the same piece of surface.
+    total, count = colour_at(points.hits), torch.ones(len(points.position), 1)
+    to_point = points.position - camera.position
+    step = to_point.norm(dim=1, keepdim=True) / camera.focal_px[0]
+    for offset in torch.tensor([[0.3, 0.1, 0], [-0.1, 0.3, 0], [-0.3, -0.1, 0], [0.1, -0.3, 0]]):
+        hits = surface.caster.cast(camera.position, to_point + camera.rotation @ offset * step)
+        landed, hits = hits.face[:, None] >= 0, Hits(hits.face.clamp(min=0), hits.barycentric)
+        near = landed & (
+            (hits.interpolate(surface.triangles) - points.position).norm(dim=1, keepdim=True) < step
+        )
+        total, count = total + colour_at(hits) * near, count + near
+    return View(mask, total / count, camera, points)

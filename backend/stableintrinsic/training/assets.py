@@ -48,15 +48,16 @@ class Assets:
 
 def read_assets(objects: Path, skies: Path, materials: Path | None) -> Assets:
     folders = [file.parent for file in _files(materials, "*/albedo.*")] if materials else []
-    radiance = [
-        resize(linear_colour(read_pixels(file)), 2 * SKY_ROWS, SKY_ROWS)
-        for file in _files(skies, "*.hdr", "*.exr")
-    ]
+    radiance = [read_sky(file) for file in _files(skies, "*.hdr", "*.exr")]
     return Assets(
-        [_read_model(file) for file in _files(objects, "*.glb")],
+        [read_model(file) for file in _files(objects, "*.glb")],
         np.array([_read_swatch(folder) for folder in folders], np.uint8).reshape(-1, SWATCH_PX, SWATCH_PX, 9),
         torch.stack(radiance),
     )
+
+
+def read_sky(file: Path) -> Tensor:
+    return resize(linear_colour(read_pixels(file)), 2 * SKY_ROWS, SKY_ROWS)
 
 
 def _files(folder: Path, *patterns: str) -> list[Path]:
@@ -66,7 +67,7 @@ def _files(folder: Path, *patterns: str) -> list[Path]:
     return files
 
 
-def _read_model(file: Path) -> Model:
+def read_model(file: Path) -> Model:
     try:
         scene = trimesh.load_scene(_with_raw_uv(file.read_bytes()), "glb", process=False)
     except Exception as error:  # trimesh raises whatever its parser trips over

@@ -1,25 +1,42 @@
-"""Batches for the trainer. Each depends only on its seed, so a resumed run sees the same data."""
+"""Batches for the trainer. Each depends only on its seed and the weights, so resuming changes none."""
 
 import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from ..errors import UserError
 from ..models.features import Inputs, prepare
-from ..models.interface import Views
+from ..models.interface import Estimator, Views
 from ..parallel import thread_map_alone
-from .assets import SWATCH_PX, Assets, Model
+from ..views import refitted
+from .assets import SWATCH_PX, Assets
+from .captures import Captured, find_captures, load_capture, object_name
 from .pack import read_pack
+from .painting import Painter
 from .recipe import Recipe
-from .samples import SampleMaker, Truth
+from .relighting import Relighter
+from .samples import Truth, make_sample
+from .scenes import Mix, pick_views
 from .shapes import random_shape
 from .staging import Staged, stage
 
-LEAST_PIXELS = 16
+Subject = Staged | Captured
+Kind = TypeVar("Kind", Staged, Captured)
+
+
+@dataclass(frozen=True)
+class Sources:
+    pack: Path | None = None  # without one there are only generated shapes under generated lamps
+    captures: Path | None = None
+    validation: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -30,27 +47,60 @@ class Batch:
 
 
 class Data:
-    def __init__(self, recipe: Recipe, pack: Path | None, device: torch.device) -> None:
-        """Without a pack there are only generated shapes under generated lamps."""
+    """An object that the recipe or a validation capture holds out is never trained on in any form."""
+
+    def __init__(self, recipe: Recipe, sources: Sources, device: torch.device) -> None:
+        captures, validation = (
+            find_captures(path) if path else [] for path in (sources.captures, sources.validation)
+        )
         bare = Assets([], np.zeros((0, SWATCH_PX, SWATCH_PX, 9), np.uint8), torch.zeros(0))
-        assets = read_pack(pack) if pack else bare
-        self.recipe, self.maker = recipe, SampleMaker(assets, device)
-        held = [zlib.crc32(model.name.encode()) % recipe.hold_out == 0 for model in assets.models]
-        kept = [model for model, out in zip(assets.models, held, strict=True) if not out]
-        spare = [model for model, out in zip(assets.models, held, strict=True) if out]
+        assets = read_pack(sources.pack) if sources.pack else bare
+        self.recipe, self.device, self.painter = recipe, device, Painter(assets.swatches, device)
+        self.relighter = Relighter(self.painter, assets.skies, device)
+        named = set(map(object_name, validation))
+
+        def is_held(name: str) -> bool:
+            return name in named or zlib.crc32(name.encode()) % recipe.hold_out == 0
+
+        validation += [path for path in captures if is_held(object_name(path))]
+        load = partial(load_capture, view_px=recipe.view_px)
+        self.captured = _cast(load, [path for path in captures if not is_held(object_name(path))])
+        self.held_captured = _cast(load, validation)
+
         shapes = [random_shape(seed) for seed in range(recipe.shapes + 2)]
-        self.training = self._stage(kept + shapes[2:])
-        self.validation = self._stage(spare or shapes[:2])
+        put_on_stage = partial(stage, view_px=recipe.view_px, views=recipe.staged_views)
+        self.staged = _cast(
+            put_on_stage, [model for model in assets.models if not is_held(model.name)] + shapes[2:]
+        )
+        self.held_staged = _cast(
+            put_on_stage, [model for model in assets.models if is_held(model.name)] or shapes[:2]
+        )
+        if not self.staged and not self.captured:
+            raise UserError("Nothing is left to train on. Give more objects, or raise shapes or hold_out.")
 
-    def sample(self, objects: list[Staged], rng: np.random.Generator) -> tuple[Views, Truth]:
-        staged = objects[rng.integers(len(objects))]
-        return self.maker.make(staged, self.recipe.views, self.recipe.mix, rng)
+    def draw(self, rng: np.random.Generator) -> Subject:
+        """Something to train on."""
+        from_cycles = self.captured and (not self.staged or rng.random() < self.recipe.mix.captured)
+        subjects = self.captured if from_cycles else self.staged
+        return subjects[rng.integers(len(subjects))]
 
-    def batch(self, objects: list[Staged], *seed: int) -> Batch:
-        rng = np.random.default_rng(seed)
+    def sample(self, subject: Subject, mix: Mix, rng: np.random.Generator) -> tuple[Views, Truth]:
+        chosen = pick_views(len(subject.shots), self.recipe.views, rng.random() < mix.one_view, rng)
+        if isinstance(subject, Staged):
+            scene = self.relighter.light(subject, [subject.shots[index] for index in chosen], mix, rng)
+        else:
+            scene = Captured.join([subject.shots[index] for index in chosen], self.device)
+        return make_sample(scene, self.painter, mix, rng)
+
+    def batch(
+        self, subjects: Sequence[Subject], mix: Mix, model: Estimator, rng: np.random.Generator
+    ) -> Batch:
+        """`model` makes the first estimate, for the samples whose light is fitted again as it is in use."""
         inputs, truths, colours = [], [], []
-        for _ in range(self.recipe.objects_per_step):
-            views, truth = self.sample(objects, rng)
+        for subject in subjects:
+            views, truth = self.sample(subject, mix, rng)
+            if rng.random() < mix.refitted:
+                views = refitted(model, views)
             chosen = _neighbour_pairs(views.mask, self.recipe.pixels // 2, rng)
             inputs.append(prepare(views, chosen))
             truths.append([values[chosen] for values in vars(truth).values()])
@@ -58,16 +108,17 @@ class Data:
         truth = Truth(*(torch.stack(column) for column in zip(*truths, strict=True)))
         return Batch(Inputs.join(inputs), truth, torch.stack(colours))
 
-    def _stage(self, models: list[Model]) -> list[Staged]:
-        with tqdm(total=len(models), desc="Casting rays", unit="object", disable=None) as bar:
 
-            def work(model: Model) -> Staged:
-                staged = stage(model, self.recipe.view_px, self.recipe.staged_views)
-                staged.shots[:] = [shot for shot in staged.shots if shot.mask.sum() >= LEAST_PIXELS]
-                bar.update()
-                return staged
+def _cast(make: Callable[..., Kind], items: Sequence[object]) -> list[Kind]:
+    """Make each item ready, and leave out those that no camera sees."""
+    with tqdm(total=len(items), desc="Casting rays", unit="object", disable=None if items else True) as bar:
 
-            return [staged for staged in thread_map_alone(work, models) if staged.shots]
+        def work(item: object) -> Kind:
+            made = make(item)
+            bar.update()
+            return made
+
+        return [made for made in thread_map_alone(work, items) if made.shots]
 
 
 def _neighbour_pairs(mask: Tensor, pairs: int, rng: np.random.Generator) -> Tensor:

@@ -3,6 +3,7 @@
 import colorsys
 import math
 import string
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -53,6 +54,17 @@ class Painter:
         return Material(
             material.albedo.clamp(0.002, 0.92), material.roughness.clamp(0.04, 1), material.metallic
         ), bump
+
+    def weathered(self, material: Material, spots: Spots, rng: np.random.Generator) -> Material:
+        """Steel under the paint: it shows through chips, and rusts round them."""
+        position = spots.position
+        wear = noise(position, rng, rng.uniform(2, 6)) + noise(position, rng, rng.uniform(15, 40)) * 0.7
+        wear = wear - rng.uniform(0.3, 2)
+        steel = _plain(spots, tuple(np.array(_METALS[0]) * rng.uniform(0.3, 1)), rng.uniform(0.3, 0.6), 1)
+        rust = _plain(spots, tuple(np.array(_GRIME[0]) * rng.uniform(0.5, 1.5)), rng.uniform(0.7, 0.95), 0)
+        rust = replace(rust, albedo=rust.albedo * (noise(position, rng, 30) * 0.3).exp().clamp(max=2))
+        material = material.mix(rust, ((wear + rng.uniform(0, 0.8)) * 1.5).clamp(0, 1) * rng.random() ** 0.5)
+        return material.mix(steel, (wear * 8).clamp(0, 1)) if rng.random() < 0.65 else material
 
     def _material(self, spots: Spots, rng: np.random.Generator) -> tuple[Material, Tensor]:
         kind = rng.choice(["swatch", "paint", "metal"], p=[0.4, 0.4, 0.2])

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..errors import UserError
 from ..models.compact import CompactConfig
-from .samples import Mix
+from .scenes import Mix
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Recipe:
     hold_out: int = 12  # one object in this many is kept for validation
     learning_rate: float = 3e-3
     weight_decay: float = 0.05
-    report_steps: int = 250
+    report_steps: int = 500
     validation_samples: int = 96
     seed: int = 0
     start_from: str = ""  # "compact" or a model folder; its architecture replaces `model`
@@ -41,7 +41,6 @@ RECIPES = {
         staged_views=12,
         shapes=200,
         learning_rate=2e-3,
-        report_steps=500,
         start_from="compact",
     ),
     "smoke": Recipe(
@@ -86,6 +85,9 @@ def read_recipe(name: str) -> Recipe:
     ):
         if getattr(recipe, key) < 1:
             raise UserError(f"The recipe's {key} must be at least 1.")
+    for key, share in vars(recipe.mix).items():
+        if not 0 <= share <= 1:
+            raise UserError(f"The recipe's {key} is a share of the samples. Give it from 0 to 1.")
     multiple = 2 ** len(recipe.model.widths)
     if recipe.view_px % multiple or recipe.model.view_px % (2 * multiple) or recipe.model.widths[-1] % 3:
         raise UserError(

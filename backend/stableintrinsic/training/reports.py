@@ -1,4 +1,4 @@
-"""What a run leaves to look at: figures, loss curves and preview pictures."""
+"""What a run leaves to look at: loss curves, samples and preview pictures."""
 
 import json
 from pathlib import Path
@@ -12,16 +12,21 @@ from ..images import to_bytes, write_png
 from ..models.compact import Compact
 from ..models.features import prepare
 from ..models.interface import decide_metal
-from .batches import Batch, Data
-from .losses import figures
+from .batches import Data
+from .scenes import Mix, to_images
 
-PREVIEW_OBJECTS = 10
+PREVIEW_OBJECTS, SHEET_SIDE = 10, 10
 
 
-@torch.no_grad()
-def validate(model: Compact, batches: list[Batch]) -> dict[str, float]:
-    rows = [figures(model(batch.inputs), batch.truth, batch.colour) for batch in batches]
-    return {key: float(np.mean([row[key] for row in rows])) for key in rows[0]}
+def write_samples(data: Data, folder: Path) -> None:
+    """A contact sheet of training inputs."""
+    tiles = []
+    for index in range(SHEET_SIDE**2):
+        rng = np.random.default_rng(index)
+        views = data.sample(data.draw(rng), data.recipe.mix, rng)[0]
+        tiles.append(_first_view(views.mask, to_srgb(views.colour)))
+    rows = torch.stack(tiles).unflatten(0, (SHEET_SIDE, SHEET_SIDE)).transpose(1, 2)
+    write_png(folder / "samples.png", to_bytes(rows.flatten(2, 3).flatten(0, 1)))
 
 
 def write_curves(history: list[dict[str, float]], folder: Path) -> None:
@@ -49,10 +54,10 @@ def write_curves(history: list[dict[str, float]], folder: Path) -> None:
 @torch.no_grad()
 def write_preview(model: Compact, data: Data, folder: Path) -> None:
     """One held-out object a column: the input, then each estimated map above its truth."""
-    columns = []
+    columns, held = [], data.held_staged + data.held_captured
     for index in range(PREVIEW_OBJECTS):
         rng = np.random.default_rng(index)
-        views, truth = data.sample(data.validation, rng)
+        views, truth = data.sample(held[rng.integers(len(held))], Mix(), rng)
         order = torch.from_numpy(rng.permutation(len(views.colour))).to(views.mask.device)
         maps, back = model(prepare(views, order)), order.argsort()
         pairs = [
@@ -68,6 +73,4 @@ def write_preview(model: Compact, data: Data, folder: Path) -> None:
 
 
 def _first_view(mask: Tensor, values: Tensor) -> Tensor:
-    images = values.new_full((*mask.shape, 3), 0.25)
-    images[mask] = values.expand(-1, 3)
-    return images[0]
+    return to_images(mask, values.expand(-1, 3), 0.25)[0]

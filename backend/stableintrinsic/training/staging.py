@@ -2,7 +2,8 @@
 
 import math
 import zlib
-from dataclasses import dataclass, fields
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -25,6 +26,9 @@ DIRECTIONS = 2 * LIGHT_DIRECTIONS
 OBJECT_PATCHES, FLOOR_SIDE = 160, 9
 FIRST_FLOOR_ROW = DIRECTIONS + OBJECT_PATCHES
 FLOOR_RADIUS = 2.5
+LEAST_PIXELS = 16
+CLOSE_UPS = 0.3
+"""The share of cameras that see only a part, which teaches the scale used at inference."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +41,6 @@ class Spots:
     material: Tensor  # [N,5]: linear albedo, roughness, metallic
     part: Tensor  # [N], the connected piece
     sources: Tensor  # [N,DIRECTIONS] bytes: 0 for sky, else 1 + the patch that the ray meets
-
-    @classmethod
-    def join(cls, spots: list["Spots"], device: torch.device) -> "Spots":
-        joined = (torch.cat([getattr(s, field.name) for s in spots]).to(device) for field in fields(cls))
-        return cls(*(values.float() if values.is_floating_point() else values for values in joined))
 
 
 @dataclass(frozen=True)
@@ -60,27 +59,38 @@ class Staged:
 
 
 def stage(model: Model, view_px: int, views: int) -> Staged:
-    rng = np.random.default_rng(zlib.crc32(model.name.encode()))
-    stage = _Stage(model, rng)
-    shots = []
+    rng = seeded_by(model.name)
+    stage, shots = Stage(model, rng), []
+    for camera in random_cameras(stage.surface, model.vertices, view_px, views, CLOSE_UPS, rng):
+        mask, points = stage.surface.look(camera)
+        if mask.sum() >= LEAST_PIXELS:
+            shots.append(Shot(camera, mask, stage.spots(points)))
+    return Staged(bool(model.textures), stage.directions, stage.spots(stage.patches), shots)
+
+
+def seeded_by(name: str) -> np.random.Generator:
+    return np.random.default_rng(zlib.crc32(name.encode()))
+
+
+def random_cameras(
+    surface: Surface, outline: Tensor, view_px: int, views: int, close_ups: float, rng: np.random.Generator
+) -> Iterator[Camera]:
     for index in range(views):
         azimuth = (index + rng.random()) * math.tau / views
         elevation = rng.uniform(-1.2, 0.2) if rng.random() < 0.22 else math.asin(rng.uniform(0, 0.92))
         way = normalize(torch.tensor([math.cos(azimuth), math.sin(azimuth), math.tan(elevation)]), dim=0)
         roll = rng.uniform(0, math.tau) if rng.random() < 0.15 else 0
-        camera = framing_camera(model.vertices, way * rng.uniform(2.2, 5), view_px, roll)
-        mask, points = stage.surface.look(camera)
-        if mask.any() and rng.random() < 0.3:  # a close-up, which teaches the scale used at inference
-            row, column = mask.nonzero()[rng.integers(len(points.position))].tolist()
+        camera = framing_camera(outline, way * rng.uniform(2.2, 5), view_px, roll)
+        seen = surface.look(camera)[0].nonzero()
+        if len(seen) and rng.random() < close_ups:
+            row, column = seen[rng.integers(len(seen))].tolist()
             half = view_px * rng.uniform(0.27, 0.42)
             x, y = np.clip([column, row], half, view_px - half).tolist()
             camera = camera.window((x - half, y - half, x + half, y + half), view_px, view_px)
-            mask, points = stage.surface.look(camera)
-        shots.append(Shot(camera, mask, stage.spots(points)))
-    return Staged(bool(model.textures), stage.directions, stage.spots(stage.patches), shots)
+        yield camera
 
 
-class _Stage:
+class Stage:
     """One object on a floor."""
 
     def __init__(self, model: Model, rng: np.random.Generator) -> None:

@@ -8,23 +8,25 @@ from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import torch
 from accelerate import Accelerator
 
 from ..errors import UserError
 from ..models.checkpoint import load_model, save_model
 from ..models.compact import Compact
-from .batches import Data
+from .batches import Data, Sources
 from .losses import material_losses
 from .optimiser import MuonWithAdam
 from .recipe import Recipe
-from .reports import validate, write_curves, write_preview
+from .reports import write_curves, write_preview, write_samples
+from .validation import validate
 
 WARM_UP_STEPS = 50
 AVERAGING = 0.995
 
 
-def train(recipe: Recipe, folder: Path, pack: Path | None = None, stop_minutes: float = math.inf) -> bool:
+def train(recipe: Recipe, folder: Path, sources: Sources, stop_minutes: float = math.inf) -> bool:
     """Train into `folder` for at most `stop_minutes`, and say whether the recipe is finished."""
     deadline = time.monotonic() + stop_minutes * 60
     accelerator = Accelerator()
@@ -54,16 +56,15 @@ def train(recipe: Recipe, folder: Path, pack: Path | None = None, stop_minutes: 
 
     if progress() >= 1:
         return True
-    data = Data(recipe, pack, accelerator.device)
-    batches = math.ceil(recipe.validation_samples / recipe.objects_per_step)
-    validation = [data.batch(data.validation, index) for index in range(batches)]
+    data = Data(recipe, sources, accelerator.device)
     wrapped = accelerator.prepare(model.train())
     totals: Counter[str] = Counter()
     last_report, stopping = step, False
 
     while not stopping:
         started = time.monotonic()
-        batch = data.batch(data.training, recipe.seed, step, accelerator.process_index, 1)
+        rng = np.random.default_rng([recipe.seed, step, accelerator.process_index, 1])
+        batch = data.batch([data.draw(rng) for _ in range(recipe.objects_per_step)], recipe.mix, average, rng)
         losses = material_losses(wrapped(batch.inputs), batch.truth)
         loss = torch.stack(list(losses.values())).sum()
         accelerator.backward(loss)
@@ -86,7 +87,7 @@ def train(recipe: Recipe, folder: Path, pack: Path | None = None, stop_minutes: 
         stopping = late > 0 or progress() >= 1
         if accelerator.is_main_process and (stopping or step % recipe.report_steps == 0):
             means = {name: float(total) / (step - last_report) for name, total in totals.items()}
-            history.append({"step": step, "minutes": minutes} | validate(average, validation) | means)
+            history.append({"step": step, "minutes": minutes} | validate(average, data) | means)
             print(json.dumps({key: round(value, 4) for key, value in history[-1].items()}), flush=True)
             totals, last_report = Counter(), step
 
@@ -103,4 +104,6 @@ def train(recipe: Recipe, folder: Path, pack: Path | None = None, stop_minutes: 
             save_model(average, folder)
             write_curves(history, folder)
             write_preview(average, data, folder)
+            if len(history) == 1:
+                write_samples(data, folder)
     return progress() >= 1

@@ -1,0 +1,110 @@
+"""Captures with true maps, such as the `dataset` command renders, as training scenes."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from ..capture import INDEX_FILE, MAPS, Capture, CaptureError, SourceMaterial, read_capture
+from ..errors import UserError
+from ..geometry.asset import Asset, read_mesh
+from ..geometry.cameras import sphere_directions
+from ..geometry.rays import Hits
+from ..images import linear_colour, read_pixels, resize
+from ..lighting.shader import DIELECTRIC_REFLECTANCE
+from ..models.features import LIGHT_DIRECTIONS
+from ..texture.photos import Photo
+from ..texture.source import SourceColours, view_of
+from ..views import View
+from .scenes import Pixels, Scene, join_columns
+from .staging import LEAST_PIXELS, random_cameras, seeded_by
+
+SCAN_VIEWS = 6
+_ENCODINGS = dict(zip(MAPS, (None, "linear", "linear"), strict=True))
+
+
+@dataclass(frozen=True)
+class Captured:
+    """One capture, as a scene for each of its views. Floats are stored as halves."""
+
+    shots: list[Scene]
+
+    @staticmethod
+    def join(shots: list[Scene], device: torch.device) -> Scene:
+        cameras, masks = [shot.cameras[0] for shot in shots], [shot.mask for shot in shots]
+        pixels = Pixels(*join_columns([shot.pixels for shot in shots], device))
+        return Scene(
+            cameras, torch.cat(masks).to(device), shots[0].baked, shots[0].directions.to(device), pixels
+        )
+
+
+def find_captures(folder: Path) -> list[Path]:
+    """The captures under `folder`, but for hidden ones, which are still being rendered."""
+    found = [index.parent for index in sorted(folder.rglob(INDEX_FILE))]
+    found = [path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts)]
+    if not found:
+        raise UserError(f"{folder} holds no captures. Render some with the 'dataset' command.")
+    return found
+
+
+def object_name(capture: Path) -> str:
+    """`chair`, for `chair-0/photos` and `chair-1/scan`. Any other capture is an object of its own."""
+    case = capture.parent if capture.name in ("photos", "scan") else capture
+    return re.sub(r"-\d+$", "", case.name)
+
+
+def load_capture(folder: Path, view_px: int) -> Captured:
+    try:
+        capture = read_capture(folder)
+        sources = capture.frames or capture.materials
+        if not capture.mesh or not sources or any(set(MAPS) - set(source.truth) for source in sources):
+            raise UserError(f"It needs a mesh, and the true {', '.join(MAPS)} for each image.")
+        asset = Asset.from_mesh(read_mesh(capture.mesh))
+        views = _photos(capture, asset, view_px) if capture.frames else _scan(capture, asset, view_px, folder)
+        baked = not capture.frames
+        return Captured([_shot(asset, *pair, baked) for pair in views if len(pair[1]) >= LEAST_PIXELS])
+    except (CaptureError, UserError) as error:
+        raise UserError(f"Cannot train on {folder}. {error}") from error
+
+
+def _photos(capture: Capture, asset: Asset, view_px: int) -> Iterator[tuple[View, Tensor]]:
+    for frame in capture.frames:
+        photo = Photo(frame, asset, view_px)
+        if view := photo.view():
+            maps = (linear_colour(read_pixels(frame.truth[key]), _ENCODINGS[key]) for key in MAPS)
+            yield view, photo.as_viewed(_packed(*maps, photo.width, photo.height))[view.mask]
+
+
+def _scan(capture: Capture, asset: Asset, view_px: int, folder: Path) -> Iterator[tuple[View, Tensor]]:
+    def layer(key: str) -> Callable[[Hits], Tensor]:
+        materials = [
+            SourceMaterial(m.name, texture=m.truth[key], encoding=_ENCODINGS[key]) for m in capture.materials
+        ]
+        return SourceColours(asset, materials).at
+
+    layers = [SourceColours(asset, capture.materials).at, *map(layer, MAPS)]
+    rng, close_ups = seeded_by(folder.parent.name), 0  # they would show the bake's noise
+    for camera in random_cameras(asset.surface, asset.outline, view_px, SCAN_VIEWS, close_ups, rng):
+        view = view_of(asset.surface, camera, lambda hits: torch.cat([at(hits) for at in layers], 1))
+        yield replace(view, colour=view.colour[:, :3]), view.colour[:, [3, 4, 5, 6, 9]]
+
+
+def _packed(albedo: Tensor, roughness: Tensor, metallic: Tensor, width: int, height: int) -> Tensor:
+    return torch.cat(
+        [resize(part, width, height) for part in (albedo, roughness[..., :1], metallic[..., :1])], 2
+    )
+
+
+def _shot(asset: Asset, view: View, material: Tensor, baked: bool) -> Scene:
+    """A capture holds no irradiance or relief, so the colour's ratio and the mesh's normal stand in."""
+    assert view.camera and view.points
+    directions, normal = sphere_directions(LIGHT_DIRECTIONS), view.points.normal.half()
+    colour = view.colour.clamp(max=100)
+    irradiance = colour / (material[:, :3] + DIELECTRIC_REFLECTANCE)
+    visible = asset.surface.visibility(view.points, directions).contiguous()
+    light = colour.half(), irradiance.half(), material.clamp(0, 1).half()
+    pixels = Pixels(view.points.position.half(), normal, visible, *light, normal)
+    return Scene([view.camera], view.mask[None], baked, directions, pixels)

@@ -1,0 +1,71 @@
+"""A folder of models as one batch that outlives a bad file, resumes and shards."""
+
+import sys
+import zlib
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from .errors import ArtistError
+from .options import MODEL_SUFFIXES
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One machine's share. Files are dealt by name, so adding some moves no others."""
+
+    number: int = 1
+    count: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "Shard":
+        number, _, count = text.partition("/")
+        if not (number.isdecimal() and count.isdecimal() and 1 <= int(number) <= int(count)):
+            raise ArtistError(f"Cannot use the shard '{text}'. Give it as 2/5 for the second of five.")
+        return cls(int(number), int(count))
+
+    def holds(self, name: str) -> bool:
+        return zlib.crc32(name.encode(errors="replace")) % self.count == self.number - 1
+
+
+def find_models(folder: Path, output: Path) -> dict[str, Path]:
+    """The models under `folder`, by a name for their results: the relative path, without its suffix.
+
+    Models that differ only in suffix keep it, as `chair_obj` and `chair_ply`.
+    """
+    if folder.resolve().is_relative_to(output.resolve()):
+        raise ArtistError(f"The output folder holds the models in {folder}. Choose another.")
+    files = [
+        file.relative_to(folder)
+        for file in sorted(folder.rglob("[!.]*"))
+        if file.suffix.lower() in MODEL_SUFFIXES
+        and file.is_file()
+        and not file.resolve().is_relative_to(output.resolve())
+    ]
+    if not files:
+        raise ArtistError(f"{folder} holds no models. Name a folder with {', '.join(MODEL_SUFFIXES)} files.")
+    twins = Counter(file.with_suffix("").as_posix().casefold() for file in files)
+    names = {}
+    for file in files:
+        name = file.with_suffix("").as_posix()
+        names[name if twins[name.casefold()] == 1 else f"{name}_{file.suffix[1:]}"] = folder / file
+    return names
+
+
+def run_batch(
+    names: list[str], shard: Shard, is_done: Callable[[str], bool], work: Callable[[str], None]
+) -> None:
+    """Do the shard's work that is not done yet. Failures are named as they come, and raised at the end."""
+    mine, failed = [name for name in names if shard.holds(name)], []
+    waiting = [name for name in mine if not is_done(name)]
+    for index, name in enumerate(waiting):
+        print(f"[{index + 1}/{len(waiting)}] {name}", flush=True)
+        try:
+            work(name)
+        except Exception as error:  # whatever one file trips over, the rest must go on
+            failed.append(name)
+            print(f"Error: {name}: {error}", file=sys.stderr, flush=True)
+    print(f"{len(waiting) - len(failed)} done, {len(mine) - len(waiting)} done before, {len(failed)} failed")
+    if failed:
+        raise ArtistError(f"These failed: {', '.join(failed)}. The same command tries them again.")

@@ -1,0 +1,1 @@
+"""Training data from Cycles: captures with true maps."""
