@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
-PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
 _IN_ZIP = (
     "__init__.py",
     "blender_manifest.toml",
@@ -24,6 +24,13 @@ _IN_ZIP = (
     "backend/**/*.py",
     "backend/stableintrinsic/weights/*",
 )
+
+
+def python_in(environment: Path) -> Path:
+    return environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+
+
+PYTHON = python_in(VENV)
 
 
 def run(*arguments: str) -> None:
@@ -56,14 +63,18 @@ def build_zip(folder: Path) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=["demo", "test", "zip"])
-    task = parser.parse_args().task
+    parser.add_argument("task", choices=["demo", "test", "zip", "versions", "window"])
+    parser.add_argument("blender", nargs="?", default="blender", help="the program that 'window' starts")
+    args = parser.parse_args()
+    task = args.task
     if task == "zip":
         print(build_zip(ROOT / "dist"))
         return
     set_up()
     if task == "demo":
         run("-m", "examples.demo", "demo")
+    elif task != "test":
+        run("-m", "checks.run", *[args.blender] * (task == "window"))
     else:
         for check in ("ruff check", "ruff format --check", "mypy", "pytest"):
             run("-m", *check.split())

@@ -16,12 +16,14 @@ import psutil
 
 import stableintrinsic_addon
 from examples.sample import make_scan
-from stableintrinsic_addon import files, job
+from stableintrinsic_addon import files
 from stableintrinsic_addon.capture.assembly import assemble
 from stableintrinsic_addon.capture.format import schema
 from stableintrinsic_addon.capture.layout import choose_layouts
 from stableintrinsic_addon.capture.meshes import take_snapshot
 from stableintrinsic_addon.capture.studio import lamp_sky, set_up_cycles, sky_world
+from stableintrinsic_addon.estimation import estimate
+from stableintrinsic_addon.jobs import finish
 from stableintrinsic_addon.options import Options
 
 
@@ -72,11 +74,11 @@ def main(size_px: int, folder: Path) -> None:
     stableintrinsic_addon.register()
     measure("Operator, cold", bpy.ops.stableintrinsic.estimate)
     measure("Operator, warm", bpy.ops.stableintrinsic.estimate)
-    print(job.finish(job.estimate(objects, Options()))["seconds"], file=sys.stderr)
+    print(finish(estimate(objects, Options()))["seconds"], file=sys.stderr)
     stableintrinsic_addon.unregister()
     snapshots = [take_snapshot(item) for item in files.open_model(scan)]
-    choose_layouts(snapshots, "scan", "texture")
-    schema.write_capture(assemble(snapshots, folder, "texture", 0), folder)
+    finish(choose_layouts(snapshots, "scan", "texture"))
+    schema.write_capture(finish(assemble(snapshots, folder, "texture", 0)), folder)
     measure("Backend command, cold, on a capture", command("stableintrinsic", folder, "-o", folder / "out"))
     measure("Cycles diffuse bake, 16 samples", lambda: cycles_bake(size_px))
 

@@ -17,7 +17,7 @@ from torch.nn.functional import normalize
 
 from stableintrinsic.colour import to_srgb
 from stableintrinsic.geometry.cameras import Camera
-from stableintrinsic.images import resize, to_bytes, write_png
+from stableintrinsic.images import resize, to_integers, write_png
 from stableintrinsic.lighting.shader import Material, shade
 from stableintrinsic.lighting.sky import Sky
 from stableintrinsic.training import staging
@@ -67,7 +67,7 @@ def main(models: Path, skies: Path, sheet: Path | None = None) -> None:
     for kind, values in scores.items():
         print(f"{len(values)} {kind} objects: {np.mean(values):.1f} dB", file=sys.stderr)
     if sheet:
-        write_png(sheet, to_bytes(torch.cat(columns, 1)))
+        write_png(sheet, to_integers(torch.cat(columns, 1)))
 
 
 if __name__ == "__main__":

@@ -14,8 +14,9 @@ def register() -> None:
     for cls in ui.CLASSES:
         bpy.utils.register_class(cls)
         _registered.callback(bpy.utils.unregister_class, cls)
-    bpy.types.Scene.stableintrinsic = bpy.props.PointerProperty(type=ui.SceneSettings)
-    _registered.callback(delattr, bpy.types.Scene, "stableintrinsic")
+    for owner, settings in ((bpy.types.Scene, ui.SceneSettings), (bpy.types.Material, ui.MaterialSettings)):
+        owner.stableintrinsic = bpy.props.PointerProperty(type=settings)
+        _registered.callback(delattr, owner, "stableintrinsic")
     _registered.callback(
         bpy.utils.unregister_cli_command, bpy.utils.register_cli_command("stableintrinsic", cli.main)
     )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import ArtistError
+from .export.ledger import LEDGER
 from .options import MODEL_SUFFIXES
 
 
@@ -54,18 +55,26 @@ def find_models(folder: Path, output: Path) -> dict[str, Path]:
 
 
 def run_batch(
-    names: list[str], shard: Shard, is_done: Callable[[str], bool], work: Callable[[str], None]
+    names: list[str], shard: Shard, output: Path, is_done: Callable[[str], bool], work: Callable[[str], None]
 ) -> None:
     """Do the shard's work that is not done yet. Failures are named as they come, and raised at the end."""
     mine, failed = [name for name in names if shard.holds(name)], []
-    waiting = [name for name in mine if not is_done(name)]
+
+    def mark(name: str) -> Path:
+        """Exists while a file is worked on. One that crashed Blender goes last, so that the rest get done."""
+        return output / LEDGER / f"{zlib.crc32(name.encode(errors='replace')):x}.started"
+
+    waiting = sorted((name for name in mine if not is_done(name)), key=lambda name: mark(name).exists())
+    (output / LEDGER).mkdir(parents=True, exist_ok=True)
     for index, name in enumerate(waiting):
         print(f"[{index + 1}/{len(waiting)}] {name}", flush=True)
         try:
+            mark(name).touch()
             work(name)
         except Exception as error:  # whatever one file trips over, the rest must go on
             failed.append(name)
             print(f"Error: {name}: {error}", file=sys.stderr, flush=True)
+        mark(name).unlink(missing_ok=True)
     print(f"{len(waiting) - len(failed)} done, {len(mine) - len(waiting)} done before, {len(failed)} failed")
     if failed:
         raise ArtistError(f"These failed: {', '.join(failed)}. The same command tries them again.")

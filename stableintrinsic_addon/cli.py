@@ -1,4 +1,7 @@
-"""`blender -c stableintrinsic`, which is also `python -m stableintrinsic_addon`."""
+"""`blender -c stableintrinsic`, which is also `python -m stableintrinsic_addon`.
+
+Blender is loaded only once a command runs, which keeps `--help` quick.
+"""
 
 import argparse
 import sys
@@ -8,7 +11,7 @@ from typing import Any
 
 from .batch import Shard
 from .errors import ArtistError
-from .options import SOURCES, DatasetOptions, Options
+from .options import SOURCES, TEXTURE_FORMATS, CommandOptions, DatasetOptions, Options
 
 _DATASET_HELP = {
     "lightings": "cases for each model, each under its own sky",
@@ -22,85 +25,84 @@ _DATASET_HELP = {
 
 def main(argv: list[str]) -> int:
     try:
-        args = _parser().parse_args(argv)
-        args.run(args)
+        _run(_parser().parse_args(argv))
     except SystemExit as stop:  # Blender wants the code returned
         return int(stop.code or 0)
-    except ArtistError as error:
+    except (ArtistError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
     return 0
+
+
+def _run(args: argparse.Namespace) -> None:
+    from . import commands
+
+    def settings(kind: Any) -> Any:
+        return kind(**{field.name: getattr(args, field.name) for field in fields(kind)})
+
+    if args.verb == "install":
+        commands.install_backend(args.cpu, args.online_mode, args.dry_run)
+    elif args.verb == "remove":
+        commands.remove_backend()
+    elif args.verb == "doctor":
+        commands.diagnose()
+    elif args.verb == "dataset":
+        from .dataset.cases import render_dataset
+
+        render_dataset(args.input, args.skies, args.output, settings(DatasetOptions), args.shard)
+    elif args.input.is_dir():
+        commands.estimate_folder(
+            args.input, args.output, settings(Options), settings(CommandOptions), args.shard
+        )
+    else:
+        commands.estimate_file(args.input, args.output, settings(Options), settings(CommandOptions))
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "stableintrinsic", description="Turn a lit model into one with PBR materials."
     )
-    verbs = parser.add_subparsers(required=True, metavar="COMMAND")
-    estimate = verbs.add_parser("estimate", help="estimate every visible mesh in a file")
-    estimate.add_argument(
-        "input", type=Path, metavar="MODEL", help="GLB, glTF, OBJ, PLY, STL, FBX, USD or .blend"
-    )
-    estimate.add_argument("-o", "--output", type=Path, required=True, metavar="OUT.glb|OUT.blend")
-    estimate.add_argument("--source", choices=SOURCES, default=Options.source)
-    estimate.add_argument("--photos", default=Options.photos, metavar="DIR", help="a capture folder")
-    estimate.add_argument(
-        "--texture-size",
-        type=int,
-        default=Options.texture_size,
-        metavar="N",
-        help="by default the source's own, else 2048",
-    )
-    estimate.add_argument(
-        "--model", default=Options.model, help="'compact' (the default) or a folder that train wrote"
-    )
-    estimate.set_defaults(run=_estimate)
+    verbs = parser.add_subparsers(dest="verb", required=True, metavar="COMMAND")
+    _add_estimate(verbs.add_parser("estimate", help="estimate a model, or a folder of them").add_argument)
 
-    dataset = verbs.add_parser("dataset", help="render PBR models to captures with true maps, for training")
-    dataset.add_argument("input", type=Path, metavar="MODELS", help="a folder of models")
-    dataset.add_argument("--skies", type=Path, required=True, metavar="DIR", help=".hdr or .exr files")
-    dataset.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
+    add = verbs.add_parser("install", help="install or repair the backend's environment").add_argument
+    add("--cpu", action="store_true", help="take the small torch build, though there is a GPU")
+    add("--online-mode", action="store_true", help="allow the download, though online access is off")
+    add("--dry-run", action="store_true", help="only state the build, its size and its place")
+    verbs.add_parser("remove", help="delete the backend's environment")
+    verbs.add_parser("doctor", help="check the set-up, and explain what is broken")
+
+    add = verbs.add_parser("dataset", help="render PBR models to captures with true maps").add_argument
+    add("input", type=_path, metavar="MODELS", help="a folder of models")
+    add("--skies", type=_path, required=True, metavar="DIR", help=".hdr or .exr files")
+    add("-o", "--output", type=_path, required=True, metavar="DIR")
     for name, text in _DATASET_HELP.items():
         default = getattr(DatasetOptions, name)
-        flag = f"--{name.replace('_', '-')}"
-        dataset.add_argument(flag, type=int, default=default, metavar="N", help=f"{text} ({default})")
-    dataset.add_argument("--shard", type=Shard.parse, default=Shard(), metavar="I/N", help="do share I of N")
-    dataset.set_defaults(run=_dataset)
+        add(f"--{name.replace('_', '-')}", type=int, default=default, metavar="N", help=f"{text} ({default})")
+    _add_shard(add)
     return parser
 
 
-def _settings(kind: Any, args: argparse.Namespace) -> Any:
-    return kind(**{field.name: getattr(args, field.name) for field in fields(kind)})
+def _add_estimate(add: Any) -> None:
+    add("input", type=_path, metavar="MODEL|FOLDER", help="GLB, glTF, OBJ, PLY, STL, FBX, USD or .blend")
+    add("-o", "--output", type=_path, required=True, metavar="OUT.glb|OUT.blend|DIR")
+    add("--source", choices=SOURCES, default=Options.source)
+    add("--photos", default=Options.photos, metavar="DIR", help="a capture or a COLMAP project")
+    add("--texture-size", type=int, default=0, metavar="N", help="by default the source's own, else 2048")
+    add("--model", default=Options.model, help="'compact' (the default) or a folder that train wrote")
+    for name in ("roughness", "metallic"):
+        add(f"--replace-{name}", action="store_true", help=f"even where the asset has a {name} map")
+    add("--objects", nargs="+", default=[], metavar="NAME", help="only these; the others just cast shadows")
+    add("--textures", choices=TEXTURE_FORMATS, help="also write the maps, into OUT_textures")
+    add("--orm", action="store_true", help="there, pack occlusion, roughness and metallic into one file")
+    add("--overwrite", action="store_true", help="replace files that are not untouched exports of ours")
+    add("--format", choices=("glb", "blend"), default="glb", help="of a folder's results")
+    _add_shard(add)
 
 
-def _dataset(args: argparse.Namespace) -> None:
-    for name in _DATASET_HELP:
-        least = {"seed": 0, "size": 16, "scan_size": 16}.get(name, 1)
-        if not least <= getattr(args, name) <= 16384 and not (name == "seed" and args.seed > 0):
-            raise ArtistError(f"--{name.replace('_', '-')} must be {least} to 16384.")
-
-    from .dataset.cases import render_dataset
-
-    folders = args.input.absolute(), args.skies.absolute(), args.output.absolute()
-    render_dataset(*folders, _settings(DatasetOptions, args), args.shard)
+def _add_shard(add: Any) -> None:
+    add("--shard", type=Shard.parse, default=Shard(), metavar="I/N", help="do share I of N of the folder")
 
 
-def _estimate(args: argparse.Namespace) -> None:
-    model, output = args.input.absolute(), args.output.absolute()
-    if output.suffix.lower() not in (".glb", ".blend"):
-        raise ArtistError(f"Cannot write {output.name}. End the output's name in .glb or .blend.")
-    if output.exists() and model.exists() and output.samefile(model):
-        raise ArtistError(f"The output would replace the input, {model.name}. Give it another name.")
-
-    from . import files, job
-    from .runtime.worker import backend
-
-    try:
-        backend.start()
-        report = job.finish(job.estimate(files.open_model(model), _settings(Options, args)))
-    finally:
-        backend.stop()
-    files.save_result(output)
-    for warning in report["warnings"] + (files.glb_losses() if output.suffix.lower() == ".glb" else []):
-        print(f"Warning: {warning}", file=sys.stderr)
-    print(f"{job.summary(report)}. Wrote {output}")
+def _path(text: str) -> Path:
+    return Path(text).absolute()

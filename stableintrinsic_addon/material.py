@@ -1,5 +1,6 @@
 """Builds the new materials and puts them on the objects. The old ones are left as they were."""
 
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,12 @@ from .capture.colours import (
 )
 from .capture.format import schema
 from .errors import ArtistError
+from .options import Options
 from .pixels import data_image
 
 ORIGINAL_KEY = "stableintrinsic_original"
 """Holds the material an estimate was made from, which also keeps that one in the file; 0 for none."""
-_INPUTS = {"albedo": "Base Color", "roughness": "Roughness", "metallic": "Metallic", "alpha": "Alpha"}
+INPUTS = {"albedo": "Base Color", "roughness": "Roughness", "metallic": "Metallic", "alpha": "Alpha"}
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,6 @@ class Target:
     """What to change on one mesh. It holds names, since undo can invalidate references."""
 
     objects: list[str]  # the selected users of the mesh
-    corners: int
     slots: dict[int, tuple[str, str]]  # texture set and UV map
     new_uv: tuple[str, np.ndarray] | None
     alphas: dict[int, np.ndarray]  # by slot, where opacity must move to the new UVs
@@ -72,23 +73,22 @@ def show_inputs(material: Material, *sockets: NodeSocket) -> None:
     material.cycles.emission_sampling = "NONE"
 
 
-def apply_textures(targets: list[Target], textures: list[dict[str, Any]], folder: Path) -> None:
+def apply_textures(
+    targets: list[Target], textures: list[dict[str, Any]], folder: Path, options: Options
+) -> None:
     """`textures` is the list in the backend's report, with paths inside `folder`."""
     users = [[find_object(name) for name in target.objects] for target in targets]
     for target, (first, *_) in zip(targets, users, strict=True):
-        if (
-            first.mode != "OBJECT"
-            or len(first.data.loops) != target.corners
-            or max(target.slots, default=0) >= max(len(first.material_slots), 1)
-        ):
+        if max(target.slots, default=0) >= max(len(first.material_slots), 1):
             raise ArtistError(f"'{first.name}' was edited during the estimate. Run it again.")
     sets = {entry["name"]: entry for entry in textures}
     images = {
-        name: {key: _load(folder / entry[key], key, entry["tile"]) for key in schema.MAPS}
+        name: {key: load_texture(folder / entry[key], key, entry["tile"]) for key in schema.TEXTURES}
         for name, entry in sets.items()
     }
 
     made: dict[tuple[object, ...], Material] = {}
+    run = uuid.uuid4().hex
     for target, objects in zip(targets, users, strict=True):
         mesh = objects[0].data
         if target.new_uv:
@@ -104,11 +104,21 @@ def apply_textures(targets: list[Target], textures: list[dict[str, Any]], folder
             if slot in target.alphas:
                 maps = maps | {"alpha": _alpha_image(f"{texture_set}_alpha", target.alphas[slot])}
             if key not in made:
-                made[key] = _build(old, f"{(old or objects[0]).name} PBR", maps, uv_map)
+                made[key] = _build(old, f"{(old or objects[0]).name} PBR", maps, uv_map, options)
+                made[key].stableintrinsic.run = run
+
             for item in objects:
                 if mesh.users - mesh.use_fake_user > len(objects):  # unselected users keep their look
                     item.material_slots[slot].link = "OBJECT"
                 item.material_slots[slot].material = made[key]
+    bpy.data.batch_remove([image for maps in images.values() for image in maps.values() if not image.users])
+
+
+def check_unedited(corners: dict[str, int]) -> None:
+    """`corners` has the count that each object's mesh had when the estimate began."""
+    for name, count in corners.items():
+        if (item := find_object(name)).mode != "OBJECT" or len(item.data.loops) != count:
+            raise ArtistError(f"'{name}' was edited during the estimate. Run it again.")
 
 
 def find_object(name: str) -> Object:
@@ -117,7 +127,7 @@ def find_object(name: str) -> Object:
     return item
 
 
-def _load(file: Path, channel: str, tile: int | None) -> Image:
+def load_texture(file: Path, channel: str, tile: int | None) -> Image:
     image = bpy.data.images.load(str(file))
     name = file.name
     if tile:
@@ -125,8 +135,12 @@ def _load(file: Path, channel: str, tile: int | None) -> Image:
         image.filepath = str(file.with_name(name))
         image.reload()  # finds the other tiles
     image.name = name.split(".")[0]
-    if channel != "albedo":
-        image.colorspace_settings.is_data = True  # the space's name differs between colour configs
+    if channel in ("albedo", "lit"):  # the names of colour spaces differ between configs
+        probe = bpy.data.images.new("sRGB", 1, 1)
+        image.colorspace_settings.name = probe.colorspace_settings.name
+        bpy.data.images.remove(probe)
+    else:
+        image.colorspace_settings.is_data = True
     image.pack()
     image.filepath_raw = f"//textures/{image.name}{name[name.index('.') :]}"
     for packed in image.packed_files:
@@ -140,7 +154,9 @@ def _alpha_image(name: str, alpha: np.ndarray) -> Image:
     return image
 
 
-def _build(old: Material | None, name: str, images: dict[str, Image], uv_map: str) -> Material:
+def _build(
+    old: Material | None, name: str, images: dict[str, Image], uv_map: str, options: Options
+) -> Material:
     """The old material is copied, so that its settings and its normal and alpha maps carry over."""
     material = (
         old.copy()
@@ -172,22 +188,36 @@ def _build(old: Material | None, name: str, images: dict[str, Image], uv_map: st
     reset("Specular Tint", (1, 1, 1, 1))
     reset("IOR", 1.5)
 
-    uv = tree.nodes.new("ShaderNodeUVMap")
-    uv.uv_map, uv.location = uv_map, (shader.location.x - 620, shader.location.y)
-    for row, channel in enumerate(images):
-        texture = tree.nodes.new("ShaderNodeTexImage")
-        texture.image, texture.label = images[channel], channel.title()
-        texture.location = (shader.location.x - 380, shader.location.y + 560 - 280 * row)
-        tree.links.new(uv.outputs[0], texture.inputs[0])
-        tree.links.new(texture.outputs[0], shader.inputs[_INPUTS[channel]])
-        if row == 0:
-            tree.nodes.active = texture  # the one that Solid shading shows
+    def is_kept(channel: str) -> bool:
+        may_keep = not getattr(options, f"replace_{channel}", True)
+        return may_keep and any(
+            getattr(node, "image", None) for node in upstream(shader.inputs[INPUTS[channel]])
+        )
+
+    images = {channel: image for channel, image in images.items() if not is_kept(channel)}
+    add_textures(shader, {channel: images[channel] for channel in INPUTS if channel in images}, uv_map)
+    for channel in images.keys() & schema.TEXTURES:
+        setattr(material.stableintrinsic, channel, images[channel])
 
     ends = [node for node in tree.nodes if not node.outputs]
     used = {*ends, *(node for end in ends for entry in end.inputs for node in upstream(entry))}
     for node in set(tree.nodes) - used:
         tree.nodes.remove(node)
     return material
+
+
+def add_textures(shader: Node, images: dict[str, Image], uv_map: str) -> None:
+    tree = shader.id_data
+    uv = tree.nodes.new("ShaderNodeUVMap")
+    uv.uv_map, uv.location = uv_map, (shader.location.x - 760, shader.location.y)
+    for row, channel in enumerate(images):
+        texture = tree.nodes.new("ShaderNodeTexImage")
+        texture.image, texture.label = images[channel], channel.title()
+        texture.location = (shader.location.x - 520, shader.location.y + 560 - 280 * row)
+        tree.links.new(uv.outputs[0], texture.inputs[0])
+        tree.links.new(texture.outputs[0], shader.inputs[INPUTS[channel]])
+        if row == 0:
+            tree.nodes.active = texture  # the one that Solid shading shows
 
 
 def _principled(material: Material) -> Node:

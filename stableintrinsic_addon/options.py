@@ -1,6 +1,7 @@
 """What the panel, the operator and the command can ask for."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 
 IMPORTERS = {
     ".glb": "import_scene.gltf",
@@ -16,11 +17,12 @@ IMPORTERS = {
 }
 MODEL_SUFFIXES = (".blend", *IMPORTERS)
 SOURCES = {
-    "auto": "Photos if a folder is given, else the object's own colours if it has any, else renders",
+    "auto": "Photos if there are any, else the object's own colours if it has any, else renders",
     "texture": "Remove the light baked into image textures or vertex colours",
     "render": "Render the object under the scene's lights, or a studio sky if it has none",
-    "photos": "Use photos and cameras from a capture folder",
+    "photos": "Use a capture or COLMAP folder, or else the cameras' background images",
 }
+TEXTURE_FORMATS = {"png": "PNG, 8 bit", "png16": "PNG, 16 bit", "exr": "EXR"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,17 @@ class Options:
     photos: str = ""
     texture_size: int = 0  # 0 for the source's own size, else 2048
     model: str = "compact"
+    replace_roughness: bool = False
+    replace_metallic: bool = False
+
+
+@dataclass(frozen=True)
+class CommandOptions:
+    objects: list[str] = field(default_factory=list)
+    textures: str | None = None
+    orm: bool = False
+    overwrite: bool = False
+    format: str = "glb"
 
 
 @dataclass(frozen=True)
@@ -39,3 +52,8 @@ class DatasetOptions:
     scan_size: int = 512
     samples: int = 24
     seed: int = 0
+
+
+def file_stem(name: str) -> str:
+    """An artist's name for something, as a name that every file system takes."""
+    return re.sub(r"\W+", "_", name)[:32]

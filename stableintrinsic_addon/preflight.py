@@ -1,17 +1,25 @@
 """What is decided and checked before any slow work: the objects, the source and its files."""
 
+import math
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import bpy
 from bpy.types import Material, Object
 
+from .capture.assembly import atlas_size
+from .capture.cameras import check_camera, photo_cameras
 from .capture.colours import has_nodes, surface_socket, upstream
-from .capture.format import schema
+from .capture.format import colmap, limits, schema
 from .capture.images import image_size
-from .capture.meshes import Part, Snapshot
+from .capture.meshes import Part, Snapshot, triangle_count
 from .errors import ArtistError
 from .options import Options
+
+LEAST_CAMERAS_OVER_PAINT = 3
+"""For a mesh that has its own colours, fewer background images are likelier references than photos."""
 
 
 def group_instances(selection: list[Object]) -> list[list[Object]]:
@@ -35,16 +43,18 @@ def group_instances(selection: list[Object]) -> list[list[Object]]:
             raise ArtistError(
                 f"'{objects[0].name}' shares its mesh but not its materials. Estimate it alone."
             )
+    with _as_artist_error():
+        limits.JobSize(triangles=sum(triangle_count(objects[0]) for objects in groups.values())).check()
     return list(groups.values())
 
 
 def choose_source(snapshots: list[Snapshot], options: Options) -> str:
     if options.source != "auto":
         return options.source
-    colours = [part.colour for snapshot in snapshots for part in snapshot.parts]
-    if options.photos:
+    painted = any(part.colour.is_painted for snapshot in snapshots for part in snapshot.parts)
+    if options.photos or len(photo_cameras()) >= (LEAST_CAMERAS_OVER_PAINT if painted else 1):
         return "photos"
-    return "texture" if any(colour.is_painted for colour in colours) else "render"
+    return "texture" if painted else "render"
 
 
 def is_left(part: Part, source: str) -> bool:
@@ -57,19 +67,19 @@ def check_inputs(snapshots: list[Snapshot], source: str, options: Options) -> No
         raise ArtistError(
             f"The texture size must be 1 to {schema.MOST_TEXTURE_PX} pixels, or 0 for automatic."
         )
-    if source == "photos":
-        if not options.photos:
-            raise ArtistError(f"No photo folder is set. Choose the folder that holds {schema.INDEX_FILE}.")
-        try:
-            frames = schema.read_capture(Path(absolute_path(options.photos))).frames
-        except schema.CaptureError as error:
-            raise ArtistError(str(error)) from error
-        if not frames:
-            raise ArtistError(
-                f"The {schema.INDEX_FILE} in {options.photos} lists no photos. Export it again."
-            )
-        return
     parts = [part for snapshot in snapshots for part in snapshot.parts]
+    images = {part.colour.image for part in parts if part.colour.image and source == "texture"}
+    with _as_artist_error():
+        limits.JobSize(
+            triangles=sum(len(snapshot.faces) for snapshot in snapshots),
+            photos=_count_photos(options.photos) if source == "photos" else int(source == "render"),
+            texels=max(
+                math.prod(atlas_size(p, None, source == "texture", options.texture_size)) for p in parts
+            ),
+            source_pixels=sum(math.prod(image_size(image)) * len(image.tiles) for image in images),
+        ).check()
+    if source == "photos":
+        return
     for part in parts:
         if part.colour.image:
             image_size(part.colour.image)
@@ -79,6 +89,29 @@ def check_inputs(snapshots: list[Snapshot], source: str, options: Options) -> No
         raise ArtistError(
             f"'{snapshots[0].item.name}' has no image texture or vertex colours. Use another source."
         )
+
+
+def _count_photos(folder: str) -> int:
+    if folder:
+        if frames := colmap.read_capture_or_colmap(Path(absolute_path(folder))).frames:
+            return len(frames)
+        raise ArtistError(f"The cameras in {folder} list no photos. Export them again.")
+    if not (cameras := photo_cameras()):
+        raise ArtistError(
+            "No photo folder is set, and no camera has a background image. "
+            f"Choose the folder that holds {schema.INDEX_FILE} or a COLMAP model."
+        )
+    for camera in cameras:
+        check_camera(camera)
+    return len(cameras)
+
+
+@contextmanager
+def _as_artist_error() -> Iterator[None]:
+    try:
+        yield
+    except schema.CaptureError as error:
+        raise ArtistError(str(error)) from error
 
 
 def check_images(material: Material | None) -> None:

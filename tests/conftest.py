@@ -21,6 +21,12 @@ def pytest_sessionfinish(exitstatus):
     atexit.register(leave)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_managed_backend(tmp_path_factory):
+    """The developer's own install must neither serve the tests nor be touched by them."""
+    os.environ["STABLEINTRINSIC_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
 @pytest.fixture(scope="session")
 def addon():
     """The add-on, registered, with one warm backend for all tests."""

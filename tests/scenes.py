@@ -7,11 +7,17 @@ import numpy as np
 from PIL import Image
 
 from stableintrinsic_addon.capture.studio import FOV_RAD, orbit_pose, set_up_cycles
+from stableintrinsic_addon.export.models import export_model
+from stableintrinsic_addon.jobs import finish
 from stableintrinsic_addon.material import with_nodes
 
 
 def pixels_of(image):
     return np.array(image.pixels[:], np.float32).reshape(image.size[1], image.size[0], -1)[::-1, :, :3]
+
+
+def save(path):
+    finish(export_model(path))
 
 
 def psnr(guess, truth):

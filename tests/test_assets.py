@@ -9,7 +9,7 @@ import pytest
 from mathutils import Matrix
 from PIL import Image
 
-from scenes import ball, image_of, new_image, render, render_base_colour, shader_of, textured, two_tone
+from scenes import ball, image_of, new_image, render, render_base_colour, save, shader_of, textured, two_tone
 from stableintrinsic_addon import cli, files
 from stableintrinsic_addon.capture.studio import orbit_pose
 from stableintrinsic_addon.material import with_nodes
@@ -48,7 +48,7 @@ def test_vertex_colours_without_uvs_become_a_textured_glb(tmp_path, domain, kind
     for entry, vertex in zip(mesh.color_attributes.new("Färg", kind, domain).data, owners, strict=True):
         entry.color_srgb = [*([0.5] * 3 if abs(vertex.co.y) < 1e-4 else RED if vertex.co.y < 0 else BLUE), 1]
     bpy.ops.stableintrinsic.estimate(texture_size=256)
-    files.save_result(tmp_path / "out.glb")
+    save(tmp_path / "out.glb")
 
     data = (tmp_path / "out.glb").read_bytes()
     header = json.loads(data[20 : 20 + struct.unpack("<I", data[12:16])[0]])
@@ -109,14 +109,14 @@ def test_udim_tiles_stay_tiles_after_reopening(tmp_path):
             corner.vector = corner.vector.x * 0.9 + 0.05 + (face.center.y > 0), corner.vector.y * 0.9 + 0.05
     before = render_base_colour(tmp_path / "before.png", pose := orbit_pose((0, 0, 0), 1.1, 0.1, 0.2))
     bpy.ops.stableintrinsic.estimate()
-    files.save_result(tmp_path / "out.blend")
+    save(tmp_path / "out.blend")
     (item,) = files.open_model(tmp_path / "out.blend")
     assert_same_places(before, render_base_colour(tmp_path / "after.png", pose))
     assert [(tile.number, tile.size[0]) for tile in image_of(item.active_material).tiles] == [
         (1001, 32),
         (1002, 64),
     ]
-    files.save_result(tmp_path / "out.glb")
+    save(tmp_path / "out.glb")
     files.open_model(tmp_path / "out.glb")
     assert_same_places(before, render_base_colour(tmp_path / "glb.png", pose))
 
@@ -210,7 +210,7 @@ def test_an_unlit_cut_out_keeps_its_holes_in_a_glb(tmp_path, repeats):
         tree.links.new(*link)
     before = render(tmp_path / "before.png", pose := orbit_pose((0, 0, 0), 1.4, 0, 1.4))[..., 3]
     bpy.ops.stableintrinsic.estimate(texture_size=128)
-    files.save_result(tmp_path / "out.glb")
+    save(tmp_path / "out.glb")
     files.open_model(tmp_path / "out.glb")
     assert 0.15 < before.mean() < 0.3
     assert abs(render(tmp_path / "after.png", pose)[..., 3] - before).mean() < 0.02

@@ -4,11 +4,13 @@ import bpy
 import cv2
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from examples.sample import make_still_life
 from scenes import photograph, psnr, render_base_colour
 from stableintrinsic import device, estimate
+from stableintrinsic.capture import Capture, read_capture
 from stableintrinsic.cli import main
 from stableintrinsic.models.checkpoint import load_model, save_model
 
@@ -102,3 +104,26 @@ def test_bad_input_is_named_and_nothing_is_written(tmp_path, capsys):
     broken.lift.weight[0] = float("nan")
     save_model(broken, tmp_path)
     fails("NaN", "clear.jpg", "--model", str(tmp_path))
+
+
+@pytest.mark.parametrize(("fits", "place"), [(6, "gpu"), (0, "cpu")])
+def test_a_full_gpu_takes_fewer_views_and_then_leaves_it_to_the_cpu(
+    capture, tmp_path, monkeypatch, fits, place
+):
+    model, sizes = load_model("compact"), []
+
+    class SmallGpu:
+        def to(self, name):
+            return self
+
+        def estimate(self, views):
+            sizes.append(len(views.mask))
+            if len(views.mask) > fits:
+                raise torch.OutOfMemoryError("CUDA out of memory")
+            return model.estimate(views)
+
+    monkeypatch.setattr(device, "best_device", lambda: "gpu")
+    monkeypatch.setattr(device, "deepcopy", lambda model: SmallGpu())
+    frames = read_capture(capture[0]).frames * 3
+    report = estimate(Capture(frames), tmp_path, write_views=False)
+    assert sizes[:2] == [12, 6] and report["device"] == place and "6 views at a time" in report["warnings"][0]

@@ -74,3 +74,11 @@ def test_a_bad_capture_names_its_fault(folder, frame, top, message):
     save(folder, frame, **top)
     with pytest.raises(CaptureError, match=message):
         read_capture(folder)
+
+
+@pytest.mark.parametrize(
+    "name", ["D:\\scans\\jug\\bilder\\ä.1.png", "/home/someone/bilder/ä.1.png", "Bilder/Ä.1.PNG"]
+)
+def test_another_machines_paths_are_found(folder, name):
+    save(folder, {"file_path": name})
+    assert read_capture(folder).frames[0].image == folder / "bilder/ä.1.png"

@@ -11,8 +11,11 @@ import pytest
 
 from scenes import ball, image_of, new_image, scene_state, textured, two_tone
 from stableintrinsic.models.checkpoint import load_model, save_model
-from stableintrinsic_addon import cli, job
+from stableintrinsic_addon import cli
+from stableintrinsic_addon.capture.format import limits
 from stableintrinsic_addon.errors import ArtistError
+from stableintrinsic_addon.estimation import estimate
+from stableintrinsic_addon.jobs import finish
 from stableintrinsic_addon.options import Options
 from stableintrinsic_addon.runtime.worker import backend
 
@@ -35,8 +38,8 @@ def fails(message, **options):
 
 def running(item):
     """A job that the backend is working on."""
-    work = job.estimate([item], Options())
-    while next(work)[1] == 0:
+    work = estimate([item], Options())
+    while next(work)[1] <= 0.3:
         pass
     return work
 
@@ -105,9 +108,9 @@ def test_a_backend_that_cannot_start(item, tmp_path, monkeypatch):
 
 def test_a_backend_that_dies_at_work_is_replaced_next_time(item):
     before, work = scene_state(), running(item)
-    backend.process.kill()
+    backend.child.process.kill()
     with pytest.raises(ArtistError, match=r"backend stopped.*try again"):
-        job.finish(work)
+        finish(work)
     assert scene_state() == before
     assert bpy.ops.stableintrinsic.estimate(texture_size=32) == {"FINISHED"}
 
@@ -115,7 +118,7 @@ def test_a_backend_that_dies_at_work_is_replaced_next_time(item):
 def test_cancelling_leaves_no_process_file_or_change(item, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     before, work = scene_state(), running(item)
-    process = backend.process
+    process = backend.child.process
     assert list(tmp_path.iterdir())
     work.close()
     assert process.poll() is not None and not list(tmp_path.iterdir()) and scene_state() == before
@@ -126,7 +129,7 @@ def test_an_edit_during_the_estimate(item):
     item.data.clear_geometry()
     before = scene_state()
     with pytest.raises(ArtistError, match="was edited"):
-        job.finish(work)
+        finish(work)
     assert scene_state() == before
 
 
@@ -134,7 +137,7 @@ def test_an_edit_during_the_estimate(item):
 def test_an_unreadable_file_spares_the_earlier_output(tmp_path, capsys, name):
     (tmp_path / name).write_text("not a model")
     (output := tmp_path / "out.glb").write_text("earlier")
-    assert cli.main(["estimate", str(tmp_path / name), "-o", str(output)]) == 1
+    assert cli.main(["estimate", str(tmp_path / name), "-o", str(output), "--overwrite"]) == 1
     assert name in capsys.readouterr().err.splitlines()[-1] and output.read_text() == "earlier"
 
 
@@ -142,3 +145,37 @@ def test_the_command_exits_non_zero_rather_than_replace_its_input(scan):
     command = [sys.executable, "-m", "stableintrinsic_addon", "estimate", scan[0], "-o", scan[0]]
     done = subprocess.run(command, capture_output=True, encoding="utf-8")
     assert done.returncode == 1 and "would replace the input" in done.stderr
+
+
+def test_a_black_answer_from_the_model(item, tmp_path):
+    broken = load_model("compact").requires_grad_(False)
+    broken.maps[-1].bias[-1] = -100
+    save_model(broken, tmp_path)
+    fails("gave black", model=str(tmp_path))
+
+
+def test_a_job_past_a_limit_is_refused_before_any_work(item, monkeypatch):
+    monkeypatch.setattr(limits, "memory_bytes", lambda: 4e9)
+    fails(r"needs about \d+\.\d GB of memory, and the computer has 4\.0", texture_size=16384)
+    monkeypatch.setattr(limits, "MOST_TRIANGLES", 1000)
+    item.modifiers.new("More", "SUBSURF")
+    fails("3,968 triangles, and the limit is 1,000")
+
+
+def test_a_full_disk_changes_nothing(item):
+    resource = pytest.importorskip("resource")
+    backend.start()
+    before, (_, most) = scene_state(), (limit := resource.getrlimit(resource.RLIMIT_FSIZE))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4000, most))
+    try:
+        with pytest.raises(ArtistError, match="Free some space"):
+            finish(estimate([item], Options()))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limit)
+    assert scene_state() == before
+
+
+def test_the_command_spares_a_file_that_is_not_ours(scan, tmp_path, capsys):
+    (output := tmp_path / "scene.blend").write_text("hours of work")
+    assert cli.main(["estimate", str(scan[0]), "-o", str(output)]) == 1
+    assert "scene.blend exists" in capsys.readouterr().err and output.read_text() == "hours of work"

@@ -8,7 +8,17 @@ import numpy as np
 import pytest
 
 from examples.sample import make_still_life
-from scenes import image_of, photograph, pixels_of, psnr, render, render_base_colour, scene_state, shader_of
+from scenes import (
+    image_of,
+    photograph,
+    pixels_of,
+    psnr,
+    render,
+    render_base_colour,
+    save,
+    scene_state,
+    shader_of,
+)
 from stableintrinsic_addon import files
 from stableintrinsic_addon.capture import renders
 from stableintrinsic_addon.capture.studio import orbit_pose
@@ -57,7 +67,7 @@ def test_the_result_and_the_old_material_survive_reopening_elsewhere(scan, tmp_p
     bpy.ops.stableintrinsic.estimate(texture_size=64)
     names = ("Base Color", "Roughness", "Metallic")
     before = [pixels_of(image_of(item.active_material, name)) for name in names]
-    files.save_result(tmp_path / "a/result.blend")
+    save(tmp_path / "a/result.blend")
     (item,) = files.open_model(shutil.move(tmp_path / "a/result.blend", tmp_path / "moved.blend"))
     assert np.array_equal([pixels_of(image_of(item.active_material, name)) for name in names], before)
     assert before[0].mean() > 0.2 and image_of(bpy.data.materials[old]).size[0] == 256

@@ -12,20 +12,6 @@ from PIL import Image
 from build import ROOT, build_zip
 from stableintrinsic import __version__
 
-IN_BLENDER = """
-import sys, bpy
-archive, scan = sys.argv[1:]
-bpy.ops.extensions.package_install_files(filepath=archive, repo="user_default", enable_on_install=True)
-bpy.ops.wm.read_homefile(use_empty=True)
-bpy.ops.import_scene.gltf(filepath=scan)
-bpy.context.preferences.addons["bl_ext.user_default.stableintrinsic"].preferences.python = sys.executable
-assert bpy.ops.stableintrinsic.estimate(texture_size=64) == {"FINISHED"}
-assert "torch" not in sys.modules
-nodes = bpy.context.object.active_material.node_tree.nodes
-print("MAPS", sorted(node.label for node in nodes if node.type == "TEX_IMAGE" and node.image.size[0] == 64))
-bpy.ops.preferences.addon_disable(module="bl_ext.user_default.stableintrinsic")
-"""
-
 
 @pytest.fixture
 def python(tmp_path):
@@ -52,14 +38,14 @@ def test_the_zip_installs_into_an_empty_profile_and_runs(python, scan, tmp_path)
     (profile := tmp_path / "prófile 用户").mkdir()
     output = run(
         python,
-        "-c",
-        IN_BLENDER,
+        ROOT / "checks/end_to_end.py",
         build_zip(tmp_path),
         scan[0],
+        tmp_path,
         cwd=tmp_path,
         BLENDER_USER_RESOURCES=str(profile),
     )
-    assert "MAPS ['Albedo', 'Metallic', 'Roughness']" in output
+    assert "PASSED" in output
 
 
 def test_pip_installs_a_working_command_with_its_weights(python, tmp_path):

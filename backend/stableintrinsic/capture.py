@@ -1,14 +1,15 @@
 """The capture format: a NeRF-style `transforms.json` and the files it names.
 
-Blender loads this file by its path, so it imports numpy and the standard library only.
+Blender loads this too, so it imports numpy and the standard library only.
 docs/captures.md describes the format.
 """
 
+import glob
 import json
 import math
 import zipfile
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,11 @@ CAPTURE_VERSION = 1
 INDEX_FILE = "transforms.json"
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".exr", ".hdr", ".bmp")
 MAPS = ("albedo", "roughness", "metallic")
+TEXTURES = (*MAPS, "lit", "seen")
 DEFAULT_TEXTURE_PX, MOST_TEXTURE_PX = 2048, 16384
 DISTORTION_KEYS = ("k1", "k2", "p1", "p2", "k3")
-_LENS_KEYS = ("camera_angle_x", "camera_angle_y", "fl_x", "fl_y", "cx", "cy", "w", "h", *DISTORTION_KEYS)
+_SIGNED_KEYS = ("cx", "cy", "shift_x", "shift_y", *DISTORTION_KEYS)
+_LENS_KEYS = ("camera_angle", "camera_angle_x", "camera_angle_y", "fl_x", "fl_y", "w", "h", *_SIGNED_KEYS)
 
 
 class CaptureError(ValueError):
@@ -34,12 +37,22 @@ class Frame:
     mask: Path | None = None
     encoding: str | None = None  # "srgb" or "linear"; by default, what the file's type implies
     truth: dict[str, Path] = field(default_factory=dict)
+    exif: str | None = None  # "ignore" if the camera was solved on the pixels as they are stored
+    name: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.name or self.image.name
+
+    def fits(self, width: int, height: int) -> bool:
+        """Whether the lens is for an image of this shape."""
+        return abs(width / self.lens.get("w", width) / height * self.lens.get("h", height) - 1) <= 0.02
 
     def intrinsics(self, width: int, height: int) -> tuple[tuple[float, float], tuple[float, float]]:
         """Focal lengths and principal point in pixels, for the image at its actual size."""
         lens = self.lens
         sx, sy = width / lens.get("w", width), height / lens.get("h", height)
-        if abs(sx / sy - 1) > 0.02:
+        if not self.fits(width, height):
             raise CaptureError(
                 f"{self.image.name} is {width} x {height}, but its camera is for another shape. "
                 "Use the photos that the cameras were solved from, uncropped and unrotated."
@@ -48,16 +61,22 @@ class Frame:
         def focal(axis: str, size: int, scale: float) -> float | None:
             if f"fl_{axis}" in lens:
                 return lens[f"fl_{axis}"] * scale
-            angle = lens.get(f"camera_angle_{axis}")
+            angle = lens.get(f"camera_angle_{axis}".rstrip("_"))
             return size / 2 / math.tan(angle / 2) if angle else None
 
         fx, fy = focal("x", width, sx), focal("y", height, sy)
-        fx, fy = fx or fy, fy or fx
+        fx = fx or fy or focal("", max(width, height), 1)
+        fy = fy or fx
         if not fx or not fy:
             raise CaptureError(
                 f"{self.image.name} has no focal length. Give camera_angle_x or fl_x in {INDEX_FILE}."
             )
-        return (fx, fy), (lens.get("cx", width / 2 / sx) * sx, lens.get("cy", height / 2 / sy) * sy)
+        side = (
+            width if "camera_angle_x" in lens else height if "camera_angle_y" in lens else max(width, height)
+        )
+        cx = lens.get("cx", width / 2 / sx) * sx - lens.get("shift_x", 0) * side
+        cy = lens.get("cy", height / 2 / sy) * sy + lens.get("shift_y", 0) * side
+        return (fx, fy), (cx, cy)
 
 
 @dataclass(frozen=True)
@@ -80,6 +99,7 @@ class Atlas:
     width: int
     height: int
     tile: int | None = None  # UDIM number
+    bits: int = 8
 
     def file_name(self, channel: str) -> str:
         return f"{self.name}_{channel}{f'.{self.tile}' if self.tile else ''}.png"
@@ -96,6 +116,8 @@ class Mesh:
     face_object: np.ndarray | None = None  # [F]
     face_material: np.ndarray | None = None  # [F], into the capture's materials
     face_atlas: np.ndarray | None = None  # [F], into the capture's atlases, which name the UDIM tile
+    surroundings: np.ndarray | None = None  # [K,3,3], triangles that may cast shadows on the mesh
+    surroundings_object: np.ndarray | None = None  # [K]
 
 
 @dataclass(frozen=True)
@@ -113,8 +135,10 @@ def read_capture(folder: Path) -> Capture:
         if stored.get("capture_version", 0) > CAPTURE_VERSION:
             raise CaptureError(f"{index} was made by a newer release. Update StableIntrinsic.")
         return Capture(
-            frames=[_read_frame(folder, stored | frame) for frame in stored.get("frames", [])],
-            mesh=_path(folder, stored.get("mesh")),
+            frames=[read_frame(folder, stored | frame) for frame in stored.get("frames", [])],
+            mesh=_find_file(folder, stored["mesh"], ()) or _path(folder, stored["mesh"])
+            if stored.get("mesh")
+            else None,
             materials=[
                 SourceMaterial(
                     **entry
@@ -138,7 +162,10 @@ def write_capture(capture: Capture, folder: Path) -> None:
         return (value.relative_to(folder) if value.is_relative_to(folder) else value).as_posix()
 
     def entry(frame: Frame) -> dict[str, object]:
-        optional = {"mask_path": frame.mask, "encoding": frame.encoding, "truth": frame.truth}
+        optional = {
+            "mask_path": frame.mask,
+            **{key: getattr(frame, key) for key in ("encoding", "truth", "exif", "name")},
+        }
         fixed = {"file_path": frame.image, "transform_matrix": frame.camera_to_world}
         return fixed | frame.lens | {key: value for key, value in optional.items() if value}
 
@@ -155,9 +182,12 @@ def read_mesh_arrays(path: Path) -> Mesh:
         with np.load(path) as arrays:
             mesh = Mesh(**arrays)
         shapes = {"faces": (3,), "normals": (3, 3), "colours": (3, 3), "uv": (3, 2), "source_uv": (3, 2)}
+        shapes |= {"vertices": (3,), "surroundings": (3, 3)}
         for key, values in vars(mesh).items():
-            shape = (len(values), 3) if key == "vertices" else (len(mesh.faces), *shapes.get(key, ()))
-            if values is not None and values.shape != shape:
+            if values is None:
+                continue
+            rows = {"vertices": values, "surroundings": values, "surroundings_object": mesh.surroundings}
+            if values.shape != (shape := (len(rows.get(key, mesh.faces)), *shapes.get(key, ()))):
                 raise ValueError(f"{key} has the shape {values.shape}, not {shape}")
         if not ((mesh.faces >= 0) & (mesh.faces < len(mesh.vertices))).all():
             raise ValueError("a face names a vertex that does not exist")
@@ -179,16 +209,37 @@ def _path(folder: Path, name: str | None) -> Path | None:
     return folder / name.replace("\\", "/") if name else None
 
 
-def _image_path(folder: Path, name: str) -> Path:
+def find_image(folder: Path, name: str) -> Path | None:
     """NeRF's own files leave the suffix off."""
-    path = _path(folder, name) or folder
-    for candidate in (path, *(Path(f"{path}{suffix}") for suffix in IMAGE_SUFFIXES)):
-        if candidate.is_file():
-            return candidate
-    raise CaptureError(f"The image {path} is missing. Restore it or correct its path in {INDEX_FILE}.")
+    return _find_file(folder, name, IMAGE_SUFFIXES)
 
 
-def _read_frame(folder: Path, entry: dict[str, Any]) -> Frame:
+def _find_file(folder: Path, name: str, suffixes: tuple[str, ...]) -> Path | None:
+    """Another machine's absolute path is found by its last parts, and a name from Windows in any case."""
+    written = PureWindowsPath(name)
+    tails = [
+        folder.joinpath(*written.parts[start:]) for start in range(1, len(written.parts)) if written.root
+    ]
+    wanted = [Path(f"{path}{end}") for path in (_path(folder, name), *tails) for end in ("", *suffixes)]
+    if exact := next(filter(Path.is_file, wanted), None):
+        return exact
+    loose = (
+        folder.glob(_any_case(path.relative_to(folder))) for path in wanted if path.is_relative_to(folder)
+    )
+    return next((file for files in loose for file in files if file.is_file()), None)
+
+
+def _any_case(path: Path) -> str:
+    return "".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else glob.escape(c) for c in path.as_posix())
+
+
+def _image_path(folder: Path, name: str) -> Path:
+    if path := find_image(folder, name):
+        return path
+    raise CaptureError(f"The image {_path(folder, name)} is missing. Restore it or correct its path.")
+
+
+def read_frame(folder: Path, entry: dict[str, Any]) -> Frame:
     image, pose = _image_path(folder, entry["file_path"]), entry.get("transform_matrix")
     if pose is not None:
         pose = np.array(pose, np.float64).reshape(-1, 4)[:3]
@@ -198,14 +249,30 @@ def _read_frame(folder: Path, entry: dict[str, Any]) -> Frame:
     lens = {key: float(entry[key]) for key in _LENS_KEYS if entry.get(key) is not None}
     for key, value in lens.items():
         most = math.pi if key.startswith("camera_angle") else math.inf
-        if not math.isfinite(value) or (key not in ("cx", "cy", *DISTORTION_KEYS) and not 0 < value < most):
+        if not math.isfinite(value) or (key not in _SIGNED_KEYS and not 0 < value < most):
             raise ValueError(f"{key} of {image.name} is {value} (angles are in radians, lengths in pixels)")
-    if "FISHEYE" in str(entry.get("camera_model")) or entry.get("camera_model") == "EQUIRECTANGULAR":
-        raise CaptureError(f"{image.name} has a {entry['camera_model']} lens. Undistort the photos first.")
+    model = "FISHEYE" if entry.get("is_fisheye") else str(entry.get("camera_model"))
+    if (
+        "FISHEYE" in model
+        or model == "EQUIRECTANGULAR"
+        or any(float(entry.get(k) or 0) for k in ("k4", "k5", "k6"))
+    ):
+        raise CaptureError(
+            f"{image.name} has a fisheye, panoramic or rational lens. Undistort the photos first."
+        )
     if entry.get("encoding") not in (None, "srgb", "linear"):
         raise ValueError(f"the encoding of {image.name} is neither 'srgb' nor 'linear'")
     mask = _image_path(folder, entry["mask_path"]) if entry.get("mask_path") else None
-    return Frame(image, pose, lens, mask, entry.get("encoding"), _read_truth(folder, entry))
+    return Frame(
+        image,
+        pose,
+        lens,
+        mask,
+        entry.get("encoding"),
+        _read_truth(folder, entry),
+        entry.get("exif"),
+        entry.get("name"),
+    )
 
 
 def _read_truth(folder: Path, entry: dict[str, Any]) -> dict[str, Path]:
@@ -218,4 +285,6 @@ def _read_atlas(entry: dict[str, Any]) -> Atlas:
         raise ValueError(f"the atlas name '{atlas.name}' is not a plain file name")
     if not 0 < min(atlas.width, atlas.height) <= max(atlas.width, atlas.height) <= MOST_TEXTURE_PX:
         raise ValueError(f"the atlas '{atlas.name}' must measure 1 to {MOST_TEXTURE_PX} pixels")
+    if atlas.bits not in (8, 16):
+        raise ValueError(f"the atlas '{atlas.name}' must have 8 or 16 bits")
     return atlas

@@ -56,7 +56,14 @@ def _parser() -> argparse.ArgumentParser:
         "--stop-after", type=float, default=math.inf, metavar="MINUTES", help="save and stop then"
     )
     train.set_defaults(run=_train)
+    verbs.add_parser("doctor", help="check the set-up, and explain what is broken").set_defaults(run=_doctor)
     return parser
+
+
+def _doctor(args: argparse.Namespace) -> None:
+    from .doctor import diagnose
+
+    diagnose()
 
 
 def _estimate(args: argparse.Namespace) -> None:

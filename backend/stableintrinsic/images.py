@@ -51,15 +51,21 @@ def linear_colour(pixels: np.ndarray, encoding: str | None = None) -> Tensor:
     return to_linear(unit_range(pixels[..., :3]))
 
 
-def to_bytes(values: Tensor, *, srgb: bool = False) -> np.ndarray:
-    return ((to_srgb(values) if srgb else values) * 255).round_().clamp_(0, 255).byte().cpu().numpy()
+def to_integers(values: Tensor, bits: int = 8, *, srgb: bool = False) -> np.ndarray:
+    scaled = (to_srgb(values) if srgb else values).clamp(0, 1).mul_(2**bits - 1).add_(0.5)
+    return scaled.cpu().numpy().astype(f"u{bits // 8}")
 
 
 def write_png(path: Path, pixels: np.ndarray) -> None:
-    """Write bytes [H,W,C] with one, three or four channels."""
+    """Write integers [H,W,C] with one, three or four channels. A failure spares any earlier file."""
     order = {1: [0], 3: [2, 1, 0], 4: [2, 1, 0, 3]}[pixels.shape[2]]
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(cv2.imencode(".png", np.ascontiguousarray(pixels[..., order]))[1].tobytes())
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.write_bytes(cv2.imencode(".png", np.ascontiguousarray(pixels[..., order]))[1].data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def resize(image: Tensor, width: int, height: int) -> Tensor:

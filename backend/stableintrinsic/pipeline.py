@@ -4,9 +4,8 @@ import json
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,31 +14,34 @@ import torch
 
 from . import __version__
 from .capture import (
-    DEFAULT_TEXTURE_PX,
     IMAGE_SUFFIXES,
     INDEX_FILE,
     MAPS,
+    TEXTURES,
     Atlas,
     Capture,
     CaptureError,
     Frame,
-    read_capture,
 )
-from .device import OnBestDevice
+from .colmap import has_cameras, read_capture_or_colmap
+from .device import OnBestDevice, Retry
 from .errors import UserError
 from .geometry.asset import Asset, read_mesh
-from .images import resize, to_bytes, write_png
+from .geometry.raster import UvLayout
+from .images import resize, to_integers, write_png
+from .limits import JobSize
 from .models.checkpoint import load_model
 from .parallel import thread_map
-from .texture.baking import Baker, fill_field
+from .texture.baking import Baked, Baker, atlases_of, fill_field, layouts
 from .texture.carry import Samples, encode_maps
 from .texture.fields import SampleField
+from .texture.occlusion import lift_creases, occlusion_map
 from .texture.photos import Correction, Photo
 from .texture.source import SourceColours
 from .views import View, estimate_views
 
 MOST_OVERSAMPLING = 3
-BakerFor = Callable[[Atlas], Baker]
+
 Progress = Callable[[str, float], None]
 
 
@@ -75,10 +77,22 @@ def estimate(
     return job.report
 
 
+def bake_occlusion(capture: Capture, output: Path, progress: Progress) -> dict[str, Any]:
+    """Write the ambient occlusion of each of the capture's atlases into `output`."""
+    assert capture.mesh
+    asset = Asset.from_mesh(read_mesh(capture.mesh))
+    for index, (atlas, layout) in enumerate(
+        zip(capture.atlases, layouts(asset.mesh, capture.atlases), strict=True)
+    ):
+        progress("Casting occlusion", 0.1 + 0.9 * index / len(capture.atlases))
+        write_png(output / atlas.file_name("occlusion"), occlusion_map(asset.surface, layout, atlas))
+    return {}
+
+
 def _read_source(path: Path) -> list[Capture]:
     folder = path.parent if path.name == INDEX_FILE else path
-    if (folder / INDEX_FILE).exists():
-        return [read_capture(folder)]
+    if has_cameras(folder):
+        return [read_capture_or_colmap(folder)]
     if not path.exists():
         raise UserError(f"{path} does not exist. Name an image, a folder of images or a capture.")
     files = (
@@ -109,10 +123,13 @@ class _Job:
         self.estimator = OnBestDevice(load_model(model), self.report["warnings"])
 
     def run(self, capture: Capture) -> None:
-        asset = None
+        asset, size = None, JobSize(photos=len(capture.frames))
+        size.check()
         if capture.mesh and self.geometry:
             with self._stage("Reading the mesh", 0.05):
-                asset = Asset.from_mesh(read_mesh(capture.mesh))
+                mesh, texels = read_mesh(capture.mesh), max(a.width * a.height for a in atlases_of(capture))
+                replace(size, triangles=len(mesh.faces), texels=texels).check()
+                asset = Asset.from_mesh(mesh)
         if capture.frames:
             self._from_photos(capture, asset)
         elif asset and capture.materials:
@@ -132,14 +149,18 @@ class _Job:
             views = colours.orbit(self.estimator.view_px)
         field = SampleField(Samples.join(self._estimate(views, asset, baked=True)))
 
-        def bake(baker_for: BakerFor, atlas: Atlas) -> tuple[np.ndarray, float]:
+        def bake(layout: UvLayout, atlas: Atlas) -> Baked:
             # A smaller texture than the source is baked large and averaged, or its grain would alias.
             scale = min(max(colours.texture_px // max(atlas.width, atlas.height), 1), MOST_OVERSAMPLING)
             large = replace(atlas, width=atlas.width * scale, height=atlas.height * scale)
-            maps, coverage = baker_for(large).from_colours(field, colours.at)
-            return resize(torch.from_numpy(maps), atlas.width, atlas.height).numpy(), coverage
+            baked = Baker(asset.surface, layout, large).from_colours(field, colours.at)
+            if scale == 1:
+                return baked
+            return replace(
+                baked, maps=resize(torch.from_numpy(baked.maps), atlas.width, atlas.height).numpy()
+            )
 
-        self._bake(capture, asset, bake)
+        self._bake(capture, asset, field, bake)
 
     def _from_photos(self, capture: Capture, asset: Asset | None) -> None:
         def load(frame: Frame) -> Photo:
@@ -153,7 +174,7 @@ class _Job:
                     views.append(view)
                 else:
                     cause = "its camera misses the mesh or the mask" if asset else "it is wholly transparent"
-                    self.report["warnings"].append(f"{frame.image.name} was left out: {cause}.")
+                    self.report["warnings"].append(f"{frame.label} was left out: {cause}.")
         if not views:
             remedy = "Put the mesh where the cameras saw it." if asset else "Check the alpha channel or mask."
             raise UserError(f"No photo shows the object. {self.report['warnings'][-1]} {remedy}")
@@ -168,47 +189,52 @@ class _Job:
             with self._stage("Writing the views", 0.5):
                 for frame, photo, correction in corrections():
                     values, alpha = photo.maps(correction)
-                    names = [f"views/{frame.image.stem}_{channel}.png" for channel in MAPS]
-                    files = self._write(encode_maps(values) * (alpha > 0).numpy(), names, to_bytes(alpha))
+                    layers = np.split(encode_maps(values) * (alpha > 0).numpy(), [3, 4], 2)
+                    if alpha.min() < 1:
+                        layers[0] = np.concatenate([layers[0], to_integers(alpha)], 2)
+                    files = self._write({key: f"views/{frame.image.stem}_{key}.png" for key in MAPS}, layers)
                     self.report["views"].append({"image": frame.image.name} | files)
         if asset and asset.mesh.uv is not None:
-            fill = fill_field(Samples.join(samples))
+            joined = Samples.join(samples)
+            fill = fill_field(joined)
 
-            def bake(baker_for: BakerFor, atlas: Atlas) -> tuple[np.ndarray, float]:
-                most_px = max(atlas.width, atlas.height)
-                return baker_for(atlas).from_photos(
-                    fill, (photo.projector(c, most_px) for _, photo, c in corrections())
+            def bake(layout: UvLayout, atlas: Atlas) -> Baked:
+                projectors = (
+                    photo.projector(c, max(atlas.width, atlas.height)) for _, photo, c in corrections()
                 )
+                return Baker(asset.surface, layout, atlas).from_photos(fill, projectors)
 
-            self._bake(capture, asset, bake)
+            self._bake(capture, asset, SampleField(joined), bake)
 
     def _estimate(self, views: list[View], asset: Asset | None, baked: bool) -> list[Samples]:
         if not views:
             raise UserError("The mesh is too thin or too scattered to see. Estimate its parts one at a time.")
         with self._stage("Estimating", 0.25):
-            surface = asset.surface if asset else None
-            return estimate_views(self.estimator, views, surface, baked=baked)
+            while True:
+                with suppress(Retry):
+                    most = self.estimator.most_views
+                    return estimate_views(self.estimator, views, asset, baked=baked, most_views=most)
 
     def _bake(
-        self, capture: Capture, asset: Asset, bake: Callable[[BakerFor, Atlas], tuple[np.ndarray, float]]
+        self, capture: Capture, asset: Asset, field: SampleField, bake: Callable[[UvLayout, Atlas], Baked]
     ) -> None:
-        mesh = asset.mesh
-        atlases = capture.atlases or [Atlas("mesh", DEFAULT_TEXTURE_PX, DEFAULT_TEXTURE_PX)]
-        uv = torch.tensor(mesh.uv, dtype=torch.float32).nan_to_num_(0, 0, 0)
-        owner = torch.zeros(len(uv)) if mesh.face_atlas is None else torch.tensor(mesh.face_atlas)
-        for index, atlas in enumerate(atlases):
-            with self._stage("Baking the textures", 0.6 + 0.4 * index / len(atlases)):
-                faces = (owner == index).nonzero()[:, 0]
-                maps, coverage = bake(partial(Baker, asset.surface, uv, faces), atlas)
-                files = self._write(maps, [f"textures/{atlas.file_name(channel)}" for channel in MAPS])
-            self.report["textures"].append(asdict(atlas) | files | {"coverage": round(coverage, 3)})
+        atlases = atlases_of(capture)
+        for index, (atlas, layout) in enumerate(zip(atlases, layouts(asset.mesh, atlases), strict=True)):
+            share, step = 0.6 + 0.4 * index / len(atlases), 0.4 / len(atlases)
+            with self._stage("Baking the textures", share):
+                baked = bake(layout, atlas)
+                albedo, *others = np.split(baked.maps, [3, 4, 5], 2)
+            with self._stage("Lighting the creases", share + 0.6 * step):
+                lift_creases(albedo, asset.surface, layout, atlas, field)
+            with self._stage("Writing the textures", share + 0.85 * step):
+                names = {key: f"textures/{atlas.file_name(key)}" for key in TEXTURES}
+                files = self._write(names, [albedo, *others, baked.seen])
+            self.report["textures"].append(asdict(atlas) | files | {"coverage": round(baked.coverage, 3)})
 
-    def _write(self, maps: np.ndarray, names: list[str], alpha: np.ndarray | None = None) -> dict[str, str]:
-        layers = np.split(maps, [3, 4], 2)
-        if alpha is not None and alpha.min() < 255:
-            layers[0] = np.concatenate([layers[0], alpha], 2)
-        thread_map(lambda pair: write_png(self.output / pair[0], pair[1]), zip(names, layers, strict=True))
-        return dict(zip(MAPS, names, strict=True))
+    def _write(self, names: dict[str, str], layers: list[np.ndarray]) -> dict[str, str]:
+        pairs = zip(names.values(), layers, strict=True)
+        thread_map(lambda pair: write_png(self.output / pair[0], pair[1]), pairs)
+        return names
 
     @contextmanager
     def _stage(self, name: str, share: float) -> Iterator[None]:

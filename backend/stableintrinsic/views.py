@@ -5,19 +5,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .colour import BLACK_LEVEL, to_log
 from .errors import UserError
+from .geometry.asset import Asset
 from .geometry.cameras import Camera, sphere_directions
-from .geometry.surface import Points, Surface
+from .geometry.surface import Points, unblocked
+from .lighting.casters import true_casters
 from .lighting.fit import fit_lights, shading_of, shadowed_transfer, sharp_shading
 from .models.features import LIGHT_DIRECTIONS
 from .models.interface import Estimator, Geometry, Views
-from .texture.carry import Samples, place_of
+from .texture.carry import Samples, places_on
 
-MOST_VIEWS_AT_ONCE = 16
 DARKEST_PAINT, BRIGHTEST_PAINT = 0.02, 0.95
 
 
@@ -32,78 +34,92 @@ class View:
 
 
 def estimate_views(
-    estimator: Estimator,
-    views: list[View],
-    surface: Surface | None,
-    *,
-    baked: bool,
+    estimator: Estimator, views: list[View], asset: Asset | None, *, baked: bool, most_views: int
 ) -> list[Samples]:
     """Each view's corrections. Many views go in interleaved batches, so that each sees all sides."""
-    batches = math.ceil(len(views) / MOST_VIEWS_AT_ONCE)
-    results: dict[int, Samples] = {}
+    batches = math.ceil(len(views) / most_views)
+    maps: list[Tensor] = [torch.zeros(0)] * len(views)
     for first in range(batches):
         batch = views[first::batches]
-        colour = torch.cat([view.colour for view in batch])
-        plain = Views(torch.stack([view.mask for view in batch]), colour, baked=baked)
-        maps = estimator.estimate(_with_geometry(estimator, plain, batch, surface) if surface else plain)
-        log_colour = to_log(colour)
-        correction = torch.cat(
-            [to_log(_dimmed(maps.albedo)) - log_colour, maps.roughness, maps.metal_logit], 1
-        )
-        if not correction.isfinite().all():
+        plain = Views(torch.stack([v.mask for v in batch]), torch.cat([v.colour for v in batch]), baked=baked)
+        found = estimator.estimate(_with_geometry(estimator, plain, batch, asset) if asset else plain)
+        values = torch.cat([found.albedo, found.roughness, found.metal_logit], 1)
+        if not values.isfinite().all() or found.albedo.max() <= 0 < plain.colour.mean() - DARKEST_PAINT:
+            fault = "black" if values.isfinite().all() else "NaN"
             raise UserError(
-                "The model gave NaN instead of colours. Use the 'compact' model, or train yours again."
+                f"The model gave {fault} instead of colours. Use the 'compact' model, or train yours again."
             )
-        start = 0
-        for index, view in enumerate(batch):
-            span = slice(start, start := start + len(view.colour))
-            place = torch.zeros(len(view.colour), 6)
-            if surface and view.points:
-                place = place_of(view.points.position, view.points.hits.interpolate(surface.outward_normals))
-            results[first + index * batches] = Samples(place, log_colour[span], correction[span])
-    return [results[index] for index in range(len(views))]
+        maps[first::batches] = values.split([len(view.colour) for view in batch])
+
+    # An albedo whose bright parts would clip, which erases their detail, is dimmed as a whole.
+    peak = np.quantile(torch.cat([values[:, :3].amax(1) for values in maps]), 0.97)
+    gain, samples = BRIGHTEST_PAINT / max(float(peak), BRIGHTEST_PAINT), []
+    for view, values in zip(views, maps, strict=True):
+        log_colour = to_log(view.colour)
+        place = (
+            places_on(asset.surface, view.points.hits)
+            if asset and view.points
+            else torch.zeros(len(values), 6)
+        )
+        correction = torch.cat([to_log(values[:, :3] * gain) - log_colour, values[:, 3:]], 1)
+        samples.append(Samples(place, log_colour, correction))
+    return samples
 
 
-def _dimmed(albedo: Tensor) -> Tensor:
-    """The albedo, dimmed as a whole if its bright parts would clip, which would erase their detail."""
-    peak = albedo.amax(1).quantile(0.97)
-    return albedo * (BRIGHTEST_PAINT / peak.clamp(min=BRIGHTEST_PAINT))
-
-
-def _with_geometry(estimator: Estimator, plain: Views, views: list[View], surface: Surface) -> Views:
+def _with_geometry(estimator: Estimator, plain: Views, views: list[View], asset: Asset) -> Views:
     seen = [(view.camera, view.points) for view in views if view.camera and view.points]
     related = [camera.relate(points.position, points.normal) for camera, points in seen]
     to_eye, camera_normal, depth = (torch.cat(column) for column in zip(*related, strict=True))
     points, directions = Points.join([points for _, points in seen]), sphere_directions(LIGHT_DIRECTIONS)
-    transfer = shadowed_transfer(points.normal, surface.visibility(points, directions), directions)
+    own = asset.surface.visibility(points, directions)
+    casters = true_casters(asset.surroundings, points, own, directions, plain.colour)
+
+    def past_casters(points: Points, ways: Tensor, visible: Tensor) -> Tensor:
+        for caster in casters:
+            visible = unblocked(caster, points.ray_origin, ways, visible)
+        return visible
+
+    def visibility(rows: Tensor | slice, ways: Tensor) -> Tensor:
+        return past_casters(points[rows], ways, asset.surface.visibility(points[rows], ways))
+
+    transfer = shadowed_transfer(points.normal, past_casters(points, directions, own), directions)
     lights = fit_lights(transfer, plain.colour)
     light_fit = directions, transfer, lights, shading_of(transfer, lights)
     geometry = Geometry(points.position, points.normal, to_eye, camera_normal, depth, *light_fit)
-    return refitted(estimator, replace(plain, geometry=geometry), partial(surface.visibility, points))
+    return refitted(estimator, replace(plain, geometry=geometry), visibility)
 
 
 def refitted(
-    estimator: Estimator, views: Views, visibility: Callable[[Tensor], Tensor] | None = None
+    estimator: Estimator, views: Views, visibility: Callable[[Tensor | slice, Tensor], Tensor] | None = None
 ) -> Views:
     """The first light fit took paint for light. Fit again, once a quick estimate has said what the paint is.
 
-    With `visibility`, the open sky in any directions, a key light's shadows are sharpened too.
+    With `visibility`, the open sky of some pixels in any directions, a key light's shadows are sharpened in
+    both fits. A shadow that the first one misplaces would be taken for paint.
     """
     even = torch.zeros_like(views.mask)
     even[:, ::2, ::2] = True
     some, geometry = even[views.mask], views.geometry
     if geometry is None or not some.any():
         return views
-    half = Views(views.mask[:, ::2, ::2], views.colour[some], geometry[some], views.baked)
-    light = (half.colour + BLACK_LEVEL) / (estimator.estimate(half).albedo.clamp(min=0) + DARKEST_PAINT)
+
+    def sharpened(part: Geometry, rows: Tensor | slice, refit: Callable[[Tensor], Tensor]) -> Geometry:
+        if not visibility:
+            return part
+        open_sky = partial(visibility, rows)
+        return replace(
+            part,
+            shading=sharp_shading(part.transfer, part.lights, part.directions, part.normal, open_sky, refit),
+        )
+
+    colour = views.colour[some]
+    half_geometry = sharpened(geometry[some], some, partial(fit_lights, colour=colour, steps=100))
+    half = Views(views.mask[:, ::2, ::2], colour, half_geometry, views.baked)
+    light = (colour + BLACK_LEVEL) / (estimator.estimate(half).albedo.clamp(min=0) + DARKEST_PAINT)
 
     def refit(transfer: Tensor) -> Tensor:
         return fit_lights(transfer[some], light / light.mean(), steps=100)
 
     lights = refit(geometry.transfer)
-    shading = shading_of(geometry.transfer, lights)
-    if visibility:
-        shading = sharp_shading(
-            geometry.transfer, lights, geometry.directions, geometry.normal, visibility, refit
-        )
-    return replace(views, geometry=replace(geometry, lights=lights, shading=shading))
+    geometry = replace(geometry, lights=lights, shading=shading_of(geometry.transfer, lights))
+    return replace(views, geometry=sharpened(geometry, slice(None), refit))

@@ -1,8 +1,10 @@
 """The process that Blender keeps warm. One JSON request a line in, JSON events out.
 
-A request has `capture`, `output` and `model`, and may have `photos`, a second capture whose frames
-are used, with `placements`, the 4x4 matrices that may carry its cameras into the mesh's frame.
-Events are `{"stage", "share"}`, then `{"report"}` or `{"error"}`.
+A request has `capture` and `output`. With `"task": "occlusion"` that is all. An estimate also has
+`model`, and may have `photos`, a second capture whose frames are used, with `placements`, the 4x4
+matrices that may carry its cameras into the mesh's frame. Events are `{"stage", "share"}`, then
+`{"report"}` or `{"error"}`. It ends after as many idle seconds as its one argument says, which is the
+only sure way to give back the memory that torch and a GPU's driver hold.
 """
 
 import json
@@ -11,35 +13,29 @@ import sys
 import traceback
 from dataclasses import replace
 from pathlib import Path
+from threading import Timer
 from typing import Any
 
 import numpy as np
 
-from .capture import Capture, CaptureError, read_capture
+from .capture import CaptureError, read_capture
+from .colmap import read_capture_or_colmap
 from .errors import UserError
 from .geometry.asset import read_mesh
-from .pipeline import estimate
+from .pipeline import Progress, bake_occlusion, estimate
 from .placement import place_frames
 
 
-def main() -> None:
+def main(idle_seconds: float) -> None:
     events = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what libraries print must not get among the events
 
     def send(**event: Any) -> None:
         print(json.dumps(event), file=events, flush=True)
 
-    for line in sys.stdin:
-        request = json.loads(line)
+    while line := _next_request(idle_seconds):
         try:
-            report = estimate(
-                _capture(request),
-                request["output"],
-                model=request["model"],
-                write_views=False,
-                progress=lambda stage, share: send(stage=stage, share=share),
-            )
-            send(report=report)
+            send(report=_serve(json.loads(line), lambda stage, share: send(stage=stage, share=share)))
         except (UserError, CaptureError) as error:
             send(error=str(error))
         except Exception as error:
@@ -47,14 +43,26 @@ def main() -> None:
             send(error=f"The backend failed with {error!r}. Try a smaller texture size, or report it.")
 
 
-def _capture(request: dict[str, Any]) -> Capture:
-    capture = read_capture(Path(request["capture"]))
-    if not request.get("photos"):
-        return capture
-    assert capture.mesh
-    photos, candidates = read_capture(Path(request["photos"])), np.array(request["placements"])
-    return replace(capture, frames=place_frames(photos, read_mesh(capture.mesh), candidates))
+def _next_request(idle_seconds: float) -> str:
+    timer = Timer(idle_seconds, os._exit, [0])
+    timer.start()
+    try:
+        return sys.stdin.readline()
+    finally:
+        timer.cancel()
+
+
+def _serve(request: dict[str, Any], progress: Progress) -> dict[str, Any]:
+    capture, output = read_capture(Path(request["capture"])), Path(request["output"])
+    if request.get("task") == "occlusion":
+        return bake_occlusion(capture, output, progress)
+    if request.get("photos"):
+        assert capture.mesh
+        progress("Placing the cameras", 0.02)
+        photos, candidates = read_capture_or_colmap(Path(request["photos"])), np.array(request["placements"])
+        capture = replace(capture, frames=place_frames(photos, read_mesh(capture.mesh), candidates))
+    return estimate(capture, output, model=request["model"], write_views=False, progress=progress)
 
 
 if __name__ == "__main__":
-    main()
+    main(float(sys.argv[1]))

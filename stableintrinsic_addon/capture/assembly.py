@@ -8,23 +8,30 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import ArtistError
+from ..jobs import Job
+from ..pixels import to_rec709
 from .baking import bake_input
 from .colours import alpha_socket, colour_socket, feeding
 from .format import schema
-from .images import export_image, image_size, is_tiled
+from .images import export_image, image_size, is_tiled, tile_of
 from .layout import UV_NAME, uses_tiles
 from .meshes import Part, Snapshot
+from .surroundings import surroundings
 
 
-def assemble(snapshots: list[Snapshot], folder: Path, source: str, texture_size: int) -> schema.Capture:
+def assemble(snapshots: list[Snapshot], folder: Path, source: str, texture_size: int) -> Job[schema.Capture]:
     """Write the mesh and any source textures into `folder`."""
     atlases: dict[tuple[str, int | None], schema.Atlas] = {}
     colours, pieces, first_vertex = _SourceColours(folder), [], 0
     for number, snapshot in enumerate(snapshots):
         normals = snapshot.normals if source == "render" else snapshot.likely_normals
         for part, tile, rows in _by_tile(snapshot):
+            yield "Gathering the mesh and its colours", 0.3
             key = (part.texture_set, tile if uses_tiles(part) else None)
-            atlas = schema.Atlas(key[0], *_atlas_size(part, tile, source == "texture", texture_size), key[1])
+            bits = 16 if source == "texture" and part.colour.image and part.colour.image.is_float else 8
+            atlas = schema.Atlas(
+                key[0], *atlas_size(part, tile, source == "texture", texture_size), key[1], bits
+            )
             atlases[key] = max(atlases.get(key, atlas), atlas, key=lambda entry: entry.width)
             piece = {
                 "faces": snapshot.faces[rows] + first_vertex,
@@ -34,13 +41,16 @@ def assemble(snapshots: list[Snapshot], folder: Path, source: str, texture_size:
                 "face_atlas": np.full(len(rows), list(atlases).index(key), np.int32),
             }
             if source == "texture":
-                piece |= colours.add(snapshot, part, tile, rows, atlas)
+                piece |= yield from colours.add(snapshot, part, tile, rows, atlas)
             pieces.append(piece)
         first_vertex += len(snapshot.vertices)
 
     columns = {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
+    if not any(material.vertex_colours for material in colours.materials):
+        columns.pop("colours", None)
+    yield "Gathering the mesh and its colours", 0.35
     vertices = np.concatenate([snapshot.vertices for snapshot in snapshots])
-    schema.write_mesh_arrays(schema.Mesh(vertices, **columns), folder / "mesh.npz")
+    schema.write_mesh_arrays(schema.Mesh(vertices, **columns, **surroundings(snapshots)), folder / "mesh.npz")
     return schema.Capture([], folder / "mesh.npz", colours.materials, list(atlases.values()))
 
 
@@ -54,14 +64,16 @@ class _SourceColours:
 
     def add(
         self, snapshot: Snapshot, part: Part, tile: int | None, rows: np.ndarray, atlas: schema.Atlas
-    ) -> dict[str, np.ndarray]:
+    ) -> Job[dict[str, np.ndarray]]:
         """Add the material of the triangles `rows`, and give their arrays for the mesh."""
         colour, name = part.colour, part.material_name or snapshot.item.name
         uv, painted = snapshot.uv_maps[part.uv_map], snapshot.attributes.get(colour.attribute)
-        material = schema.SourceMaterial(name, tuple(colour.factor), vertex_colours=painted is not None)
+        material = schema.SourceMaterial(
+            name, tuple(to_rec709(colour.factor)), vertex_colours=painted is not None
+        )
         if colour.needs_baking:
             file = self._next_file().with_suffix(".npy")
-            np.save(file, bake_input(snapshot, part, rows, atlas, colour_socket))
+            np.save(file, to_rec709((yield from bake_input(snapshot, part, rows, atlas, colour_socket))))
             material = schema.SourceMaterial(name, texture=file)
         elif colour.image:
             texture, encoding = self._export(colour.image, tile)
@@ -77,14 +89,14 @@ class _SourceColours:
         return self.folder / f"source{len(self.materials)}"
 
 
-def bake_alphas(snapshot: Snapshot, atlases: list[schema.Atlas]) -> dict[int, np.ndarray]:
+def bake_alphas(snapshot: Snapshot, atlases: list[schema.Atlas]) -> Job[dict[int, np.ndarray]]:
     """Opacity [H,W] by slot, for parts with new UVs: glTF can keep alpha only on the albedo's UVs."""
-    by_name = {atlas.name: atlas for atlas in atlases}
-    return {
-        part.slot: bake_input(snapshot, part, part.rows, by_name[part.texture_set], alpha_socket).mean(2)
-        for part in snapshot.parts
-        if part.uv_map.startswith(UV_NAME) and (socket := alpha_socket(part.material)) and feeding(socket)
-    }
+    by_name, alphas = {atlas.name: atlas for atlas in atlases}, {}
+    for part in snapshot.parts:
+        if part.uv_map.startswith(UV_NAME) and (socket := alpha_socket(part.material)) and feeding(socket):
+            baked = yield from bake_input(snapshot, part, part.rows, by_name[part.texture_set], alpha_socket)
+            alphas[part.slot] = baked.mean(2)
+    return alphas
 
 
 def _source_uv(snapshot: Snapshot, part: Part) -> np.ndarray:
@@ -103,12 +115,11 @@ def _by_tile(snapshot: Snapshot) -> Iterator[tuple[Part, int | None, np.ndarray]
         if not is_tiled(part.colour.image):
             yield part, None, part.rows
             continue
-        u, v = np.floor(_source_uv(snapshot, part)[part.rows].mean(1)).astype(int).T
-        tiles = 1001 + u.clip(0, 9) + 10 * v.clip(0, 99)
+        tiles = tile_of(_source_uv(snapshot, part)[part.rows].mean(1))
         yield from ((part, tile, part.rows[tiles == tile]) for tile in np.unique(tiles).tolist())
 
 
-def _atlas_size(part: Part, tile: int | None, with_colours: bool, asked: int) -> tuple[int, int]:
+def atlas_size(part: Part, tile: int | None, with_colours: bool, asked: int) -> tuple[int, int]:
     if asked:
         return asked, asked
     image = part.colour.image

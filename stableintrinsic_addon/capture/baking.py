@@ -4,11 +4,13 @@ from collections.abc import Callable
 
 import bpy
 import numpy as np
-from bpy.types import Image, Material, NodeSocket, Object
+from bpy.types import Image, Material, NodeSocket, Object, Scene
 
 from ..errors import ArtistError
+from ..jobs import Job
 from ..material import add_uv_map, show_inputs
 from ..pixels import read_pixels
+from ..runtime.helper import run_aside
 from .format import schema
 from .layout import MOST_UV_MAPS
 from .meshes import Part, Snapshot
@@ -21,9 +23,10 @@ def bake_input(
     rows: np.ndarray,
     atlas: schema.Atlas,
     socket_of: Callable[[Material], NodeSocket | None],
-) -> np.ndarray:
+) -> Job[np.ndarray]:
     """One input of the part's material on the triangles `rows`, in its new layout, as linear [H,W,3]."""
-    with Scratch() as scratch:
+
+    def glowing_copy(scratch: Scratch) -> Scene:
         depsgraph = bpy.context.evaluated_depsgraph_get()
         mesh = bpy.data.meshes.new_from_object(
             snapshot.item.evaluated_get(depsgraph), preserve_all_data_layers=True, depsgraph=depsgraph
@@ -36,17 +39,29 @@ def bake_input(
             )
         wanted, uv = snapshot.uv_maps[part.uv_map][rows], np.full((len(mesh.loops), 2), -1, np.float32)
         uv[snapshot.loops[rows]] = wanted - np.floor(wanted.mean(1, keepdims=True))
-        layer = add_uv_map(mesh, "Bake", uv)
-        image = scratch.own(bpy.data.images.new("Bake", atlas.width, atlas.height, float_buffer=True))
+        add_uv_map(mesh, "Bake", uv)
         glow = scratch.own(part.material and part.material.copy())
         show_inputs(glow, socket_of(glow))
         for slot in copy.material_slots:
             slot.material = glow
+        scene = scratch.own(bpy.data.scenes.new("Bake"))
+        scene.collection.objects.link(copy)
+        return scene
 
-        scene = bpy.context.scene
-        scratch.set(scene.render, engine="CYCLES")
-        scratch.set(scene.cycles, samples=1)
-        bake_to(image, copy, layer, "EMIT", scratch)
+    progress = f"Baking the nodes of {part.material_name}", 0.3
+    return np.asarray(
+        (yield from run_aside(progress, bake_glow, atlas.width, atlas.height, scene=glowing_copy))
+    )
+
+
+def bake_glow(scene: Scene, width: int, height: int) -> np.ndarray:
+    """The emission of the scene's one object, on its last UV map."""
+    with Scratch() as scratch:
+        (item,) = scene.objects
+        image = scratch.own(bpy.data.images.new("Bake", width, height, float_buffer=True))
+        scratch.set(bpy.context.scene.render, engine="CYCLES")
+        scratch.set(bpy.context.scene.cycles, samples=1)
+        bake_to(image, item, item.data.uv_layers[-1].name, "EMIT", scratch)
         return read_pixels(image)[..., :3].astype(np.float16)
 
 

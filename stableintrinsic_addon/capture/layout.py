@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from ..errors import ArtistError
+from ..jobs import Job
 from ..material import add_uv_map
 from .images import is_tiled
 from .meshes import Part, Snapshot, take_snapshot
@@ -17,7 +18,9 @@ Members = list[tuple[Snapshot, Part]]
 _PROBES, _PROBE_GRID = 100_000, 1024
 
 
-def choose_layouts(snapshots: list[Snapshot], stem: str, source: str) -> dict[str, tuple[str, np.ndarray]]:
+def choose_layouts(
+    snapshots: list[Snapshot], stem: str, source: str
+) -> Job[dict[str, tuple[str, np.ndarray]]]:
     """Fill in each part's layout, and give the UV maps to add, by object name: name and corner UVs.
 
     Parts that share a source image share a texture set, and so do all that need new UVs.
@@ -47,7 +50,7 @@ def choose_layouts(snapshots: list[Snapshot], stem: str, source: str) -> dict[st
             part.uv_map, part.texture_set = name, stem
         if _serves(lacking, may_overlap):
             return {}
-    added = _add_layout(lacking)
+    added = yield from _add_layout(lacking)
     if modified and not _serves(lacking, may_overlap):
         raise ArtistError(
             f"The modifiers of '{modified[0].name}' drop its UVs or make them overlap. Apply them first."
@@ -55,7 +58,7 @@ def choose_layouts(snapshots: list[Snapshot], stem: str, source: str) -> dict[st
     return added
 
 
-def _add_layout(members: Members) -> dict[str, tuple[str, np.ndarray]]:
+def _add_layout(members: Members) -> Job[dict[str, tuple[str, np.ndarray]]]:
     slots, added = defaultdict(list), {}
     for snapshot, part in members:
         slots[snapshot.item].append(part.slot)
@@ -64,7 +67,7 @@ def _add_layout(members: Members) -> dict[str, tuple[str, np.ndarray]]:
             raise ArtistError(
                 f"'{item.name}' needs a new UV map, but has {MOST_UV_MAPS} already. Remove one."
             )
-    for item, uv in unwrap(slots).items():
+    for item, uv in (yield from unwrap(slots)).items():
         with Scratch() as scratch:  # modifiers must act on the new map too
             copy = scratch.stand_in(item, item.data.copy())
             name = add_uv_map(copy.data, UV_NAME, uv)

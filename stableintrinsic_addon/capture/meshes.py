@@ -9,6 +9,7 @@ from bpy.types import Material, Mesh, Object
 
 from ..errors import ArtistError
 from ..material import original_of
+from ..pixels import to_rec709
 from .colours import Colour, colour_of
 from .format import schema
 
@@ -74,8 +75,21 @@ def take_snapshot(item: Object) -> Snapshot:
             part.colour.needs_baking |= bool(abs(uv[part.rows] - 0.5).max() > 0.505)
     names = {part.colour.attribute for part in parts} - {""}
     attributes = {name: _corner_colours(mesh, name, faces, loops) for name in names}
-    vertices = read(mesh.attributes["position"].data, "vector", 3) @ matrix[:3, :3].T + matrix[:3, 3]
-    return Snapshot(item, vertices, faces, loops, normals, likely, uv_maps, attributes, parts)
+    return Snapshot(
+        item, world_vertices(evaluated), faces, loops, normals, likely, uv_maps, attributes, parts
+    )
+
+
+def world_vertices(item: Object) -> np.ndarray:
+    matrix = np.array(item.matrix_world, np.float64)
+    return np.asarray(
+        read(item.data.attributes["position"].data, "vector", 3) @ matrix[:3, :3].T + matrix[:3, 3]
+    )
+
+
+def triangle_count(item: Object) -> int:
+    mesh = item.evaluated_get(bpy.context.evaluated_depsgraph_get()).data
+    return len(mesh.loops) - 2 * len(mesh.polygons)
 
 
 def read(collection: Any, key: str, width: int, dtype: type = np.float32) -> np.ndarray:
@@ -91,4 +105,10 @@ def _world_normals(collection: Any, matrix: np.ndarray) -> np.ndarray:
 
 def _corner_colours(mesh: Mesh, name: str, faces: np.ndarray, loops: np.ndarray) -> np.ndarray:
     attribute = mesh.color_attributes[name]
-    return read(attribute.data, "color", 4)[faces if attribute.domain == "POINT" else loops, :3]
+    colours = read(attribute.data, "color", 4)
+    if attribute.data_type != "BYTE_COLOR" or bpy.app.version >= (
+        5,
+        0,
+    ):  # before that, bytes stay in sRGB's primaries
+        colours = to_rec709(colours)
+    return colours[faces if attribute.domain == "POINT" else loops, :3]

@@ -1,7 +1,7 @@
 """The `render` source: views from Cycles, rendered in a copy of the scene."""
 
 import math
-from collections.abc import Generator
+from functools import partial
 from pathlib import Path
 
 import bpy
@@ -10,9 +10,12 @@ from bpy.types import Scene
 from mathutils import Matrix
 
 from ..errors import ArtistError
-from ..runtime.worker import Progress
+from ..jobs import Job
+from ..pixels import to_rec709
+from ..runtime.helper import run_aside
 from .colours import upstream
 from .format import schema
+from .meshes import Snapshot
 from .scratch import Scratch
 from .studio import FOV_RAD, bounding_sphere, lamp_sky, orbit_pose, render_view, set_up_cycles, sky_world
 
@@ -22,18 +25,16 @@ PEAK_RANGE = (0.08, 0.9)
 """The scene's exposure stands if it leaves the object's bright parts in this range."""
 
 
-def render_views(
-    slots: dict[str, dict[int, str]], vertices: np.ndarray, folder: Path
-) -> Generator[Progress, None, list[schema.Frame]]:
-    """Render objects, given by name with the material for each slot. Nothing is borrowed across a yield."""
-    centre, radius = bounding_sphere(vertices)
-    poses, views = [], []
-    for index, elevation in enumerate(ELEVATIONS_RAD):
-        yield f"Rendering view {index + 1} of {len(ELEVATIONS_RAD)}", index / len(ELEVATIONS_RAD)
-        poses.append(orbit_pose(centre, radius, 0.4 + index * math.tau / 6, elevation))
-        views.append(_render(slots, poses[-1], radius, folder))
+def render_views(snapshots: list[Snapshot], folder: Path) -> Job[list[schema.Frame]]:
+    centre, radius = bounding_sphere(np.concatenate([snapshot.vertices for snapshot in snapshots]))
+    poses = np.array(
+        [orbit_pose(centre, radius, 0.4 + n * math.tau / 6, e) for n, e in enumerate(ELEVATIONS_RAD)]
+    )
+    prepare = partial(_prepare, snapshots, radius)
+    pixels = to_rec709(
+        (yield from run_aside(("Starting Cycles", 0), render_poses, poses, folder, scene=prepare))
+    )
 
-    pixels = np.stack(views)
     lit = pixels[pixels[..., 3] > 0.5][:, :3].max(1, initial=0)
     if not len(lit) or (peak := float(np.percentile(lit, 98))) < 1e-6:
         raise ArtistError(
@@ -44,33 +45,41 @@ def render_views(
     frames = []
     for index, pose in enumerate(poses):
         np.save(file := folder / f"view{index}.npy", pixels[index].clip(0, 1).astype(np.float16))
-        frames.append(schema.Frame(file, np.array(pose), {"camera_angle_x": FOV_RAD}))
+        frames.append(schema.Frame(file, pose, {"camera_angle_x": FOV_RAD}))
     return frames
 
 
-def _render(slots: dict[str, dict[int, str]], pose: Matrix, radius: float, folder: Path) -> np.ndarray:
-    with Scratch() as scratch:
-        scene = scratch.own(bpy.context.scene.copy())
-        set_up_cycles(scene, SIZE_PX, SAMPLES)
-        if not _is_lit(scene):
-            scene.world = scratch.own(sky_world(scratch.own(lamp_sky())))
-        for item in scene.objects:
-            if item.name not in slots:
-                scratch.set(item, visible_camera=False)  # it still casts shadows
-                continue
-            scratch.set(item, hide_render=False, visible_camera=True)
-            for slot, name in slots[item.name].items():
-                if item.material_slots and item.material_slots[slot].name != name:  # an earlier estimate
-                    scratch.set(item.material_slots[slot], material=bpy.data.materials.get(name))
+def render_poses(scene: Scene, poses: np.ndarray, folder: Path) -> Job[np.ndarray]:
+    views = []
+    for index, pose in enumerate(poses):
+        yield f"Rendering view {index + 1} of {len(poses)}", index / len(poses)
+        views.append(render_view(scene, Matrix(pose), folder))
+    return np.stack(views)
 
-        lens = scratch.own(bpy.data.cameras.new("Camera"))
-        lens.angle, lens.clip_start, lens.clip_end = FOV_RAD, radius, radius * 10
-        scene.camera = scratch.own(bpy.data.objects.new("Camera", lens))
-        scene.collection.objects.link(scene.camera)
-        scene.timeline_markers.clear()  # they can switch cameras
-        for layer in scene.view_layers:
-            layer.use, layer.material_override = layer.name == bpy.context.view_layer.name, None
-        return render_view(scene, pose, folder)
+
+def _prepare(snapshots: list[Snapshot], radius: float, scratch: Scratch) -> Scene:
+    scene = scratch.own(bpy.context.scene.copy())
+    set_up_cycles(scene, SIZE_PX, SAMPLES)
+    scene.render.use_persistent_data = True
+    if not _is_lit(scene):
+        scene.world = scratch.own(sky_world(scratch.own(lamp_sky())))
+    parts = {snapshot.item: snapshot.parts for snapshot in snapshots}
+    for item in scene.objects:
+        if item not in parts:
+            scratch.set(item, visible_camera=False)  # it still casts shadows
+            continue
+        scratch.set(item, hide_render=False, visible_camera=True)
+        for part in parts[item] if item.material_slots else ():
+            scratch.set(item.material_slots[part.slot], material=part.material)  # not an earlier estimate
+
+    lens = scratch.own(bpy.data.cameras.new("Camera"))
+    lens.angle, lens.clip_start, lens.clip_end = FOV_RAD, radius, radius * 10
+    scene.camera = scratch.own(bpy.data.objects.new("Camera", lens))
+    scene.collection.objects.link(scene.camera)
+    scene.timeline_markers.clear()  # they can switch cameras
+    for layer in scene.view_layers:
+        layer.use, layer.material_override = layer.name == bpy.context.view_layer.name, None
+    return scene
 
 
 def _is_lit(scene: Scene) -> bool:

@@ -1,9 +1,25 @@
-"""Temporary changes to the file, all undone on the way out."""
+"""Temporary files, and temporary changes to the scene, all undone on the way out."""
 
-from contextlib import ExitStack
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import bpy
+
+from ..errors import ArtistError
+
+
+@contextmanager
+def working_folder() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="stableintrinsic-") as name:
+            yield Path(name)
+    except OSError as error:
+        raise ArtistError(
+            f"Cannot write working files ({error}). Free some space in the temporary folder."
+        ) from error
 
 
 class Scratch(ExitStack):

@@ -44,7 +44,7 @@ def lamp_sky(lamps: Sequence[Lamp] = STUDIO_LAMPS, ambient: Sequence[float] = (0
 def sky_world(image: Image, turn_rad: float = 0) -> World:
     world = with_nodes(bpy.data.worlds.new("Sky"))
     world.cycles.sampling_method = "MANUAL"  # the automatic map takes seconds to build, however small the sky
-    world.cycles.sample_map_resolution = min(image.size[0], 1024)
+    world.cycles.sample_map_resolution = min(3 * image.size[0], 1024)  # a coarser one gives fireflies
     nodes = world.node_tree.nodes
     texture = nodes.new("ShaderNodeTexEnvironment")
     texture.image, texture.texture_mapping.rotation.z = image, -turn_rad

@@ -7,6 +7,8 @@ import numpy as np
 from bpy.types import Object
 
 from ..errors import ArtistError
+from ..jobs import Job
+from ..runtime.helper import run_aside
 from .meshes import read
 from .scratch import Scratch
 
@@ -15,7 +17,7 @@ ATTEMPTS = ((0, 0.003), (3, 0.001), (12, 0.0002))
 ENOUGH_AREA = 0.3
 
 
-def unwrap(slots: dict[Object, list[int]]) -> dict[Object, np.ndarray]:
+def unwrap(slots: dict[Object, list[int]]) -> Job[dict[Object, np.ndarray]]:
     """Corner UVs for each object, which pack the faces in its given slots into one shared square."""
     chosen, counts, points = [], [], []
     for item, wanted in slots.items():
@@ -35,16 +37,22 @@ def unwrap(slots: dict[Object, list[int]]) -> dict[Object, np.ndarray]:
     size = max(np.ptp(own, axis=0).max() for own in points) or 1
     apart = np.concatenate([(own - own.min(0)) / size + 2 * index for index, own in enumerate(points)])
 
-    polygons, attempts = _Polygons(apart, np.concatenate(counts)), []
-    for steps, margin in ATTEMPTS:
-        attempts.append(polygons.project(steps, margin))
-        if polygons.area(attempts[-1]) > ENOUGH_AREA:
-            break
-    parts = np.split(max(attempts, key=polygons.area), np.cumsum([len(own) for own in points])[:-1])
+    layout = yield from run_aside(("Unwrapping", 0.2), best_layout, apart, np.concatenate(counts))
+    parts = np.split(layout, np.cumsum([len(own) for own in points])[:-1])
     layouts = {item: np.zeros((len(item.data.loops), 2), np.float32) for item in slots}
     for uv, corners, part in zip(layouts.values(), chosen, parts, strict=True):
         uv[corners] = part
     return layouts
+
+
+def best_layout(corners: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """UVs [L,2] for the corners [L,3] of polygons that have `counts` of them each."""
+    polygons, attempts = _Polygons(corners, counts), []
+    for steps, margin in ATTEMPTS:
+        attempts.append(polygons.project(steps, margin))
+        if polygons.area(attempts[-1]) > ENOUGH_AREA:
+            break
+    return max(attempts, key=polygons.area)
 
 
 class _Polygons:

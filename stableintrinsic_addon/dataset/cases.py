@@ -12,7 +12,7 @@ from ..capture.format import schema
 from ..capture.studio import FOV_RAD
 from ..errors import ArtistError
 from ..options import DatasetOptions
-from ..pixels import to_srgb, write_image
+from ..pixels import to_rec709, to_srgb, write_image
 from .stage import Stage
 
 MEAN_IRRADIANCE = 0.6
@@ -20,6 +20,10 @@ MEAN_IRRADIANCE = 0.6
 
 
 def render_dataset(models: Path, skies: Path, output: Path, options: DatasetOptions, shard: Shard) -> None:
+    if min(options.lightings, options.views, options.samples, options.seed + 1) < 1:
+        raise ArtistError("--lightings, --views and --samples must be at least 1, and --seed at least 0.")
+    if not 16 <= min(options.size, options.scan_size) <= max(options.size, options.scan_size) <= 4096:
+        raise ArtistError("--size and --scan-size must be 16 to 4096.")
     files = find_models(models, output)
     sky_files = sorted(file for file in skies.glob("[!.]*") if file.suffix.lower() in (".hdr", ".exr"))
     if not sky_files:
@@ -38,7 +42,7 @@ def render_dataset(models: Path, skies: Path, output: Path, options: DatasetOpti
                 _write_case(stage, sky_files[rng.integers(len(sky_files))], rng, Path(folder) / "case")
                 (Path(folder) / "case").rename(case)
 
-    run_batch(list(files), shard, lambda name: not missing(name), render)
+    run_batch(list(files), shard, output, lambda name: not missing(name), render)
 
 
 def _write_case(stage: Stage, sky: Path, rng: np.random.Generator, case: Path) -> None:
@@ -65,6 +69,7 @@ def _write_case(stage: Stage, sky: Path, rng: np.random.Generator, case: Path) -
 
 def _write_images(images: np.ndarray, stems: list[Path]) -> list[tuple[Path, dict[str, Path]]]:
     """Write lit colour, albedo and packed maps [3,V,H,W,4], and give each view's image and truth."""
+    images[:2] = to_rec709(images[:2])
     solid = images[0, ..., 3] > 0.99
     if not images[0, solid, :3].any():
         raise ArtistError("It renders black or not at all. Check its materials and the sky.")
@@ -74,7 +79,7 @@ def _write_images(images: np.ndarray, stems: list[Path]) -> list[tuple[Path, dic
     files = []
     for index, stem in enumerate(stems):
         truth = {key: stem.with_name(f"{stem.name}_{key}.png") for key in schema.MAPS}
-        write_image(stem.with_suffix(".exr"), lit[index])
+        write_image(stem.with_suffix(".exr"), lit[index], deep=True)
         write_image(truth["albedo"], to_srgb(albedo[index, ..., :3]))
         write_image(truth["roughness"], packed[index, ..., :1])
         write_image(truth["metallic"], packed[index, ..., 1:2])

@@ -1,7 +1,6 @@
 """One model, alone in the open file, ready to be photographed and scanned by Cycles."""
 
 import math
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,11 +13,12 @@ from ..capture.baking import bake_to
 from ..capture.colours import feeding, has_nodes, surface_socket
 from ..capture.format import schema
 from ..capture.meshes import take_snapshot
-from ..capture.scratch import Scratch
+from ..capture.scratch import Scratch, working_folder
 from ..capture.studio import FOV_RAD, bounding_sphere, orbit_pose, render_view, set_up_cycles, sky_world
 from ..capture.unwrapping import unwrap
 from ..errors import ArtistError
 from ..files import open_model
+from ..jobs import finish
 from ..material import add_uv_map, show_inputs, with_nodes
 from ..options import DatasetOptions
 from ..pixels import read_pixels
@@ -44,7 +44,7 @@ class Stage:
             [_glowing(material, "Base Color") for material in lit],
             [_glowing(material, "Roughness", "Metallic") for material in lit],
         ]
-        self.uv_map = add_uv_map(mesh, "Scan", unwrap({self.item: list(range(len(lit)))})[self.item])
+        self.uv_map = add_uv_map(mesh, "Scan", finish(unwrap({self.item: list(range(len(lit)))}))[self.item])
         seen = take_snapshot(self.item)
         self.mesh = schema.Mesh(
             seen.vertices.astype(np.float32), seen.faces, seen.normals, seen.uv_maps[self.uv_map]
@@ -79,9 +79,9 @@ class Stage:
 
     def photograph(self, poses: list[Matrix], floor: bool) -> np.ndarray:
         """[3,V,H,W,4]"""
-        with tempfile.TemporaryDirectory() as folder:
+        with working_folder() as folder:
             return self._shoot(
-                floor, lambda: np.stack([render_view(self.scene, pose, Path(folder)) for pose in poses])
+                floor, lambda: np.stack([render_view(self.scene, pose, folder) for pose in poses])
             )
 
     def scan(self, floor: bool) -> np.ndarray:

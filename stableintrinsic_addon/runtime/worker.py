@@ -1,108 +1,74 @@
-"""The backend as a child process, kept warm between runs. It speaks JSON lines over pipes."""
+"""The backend as a child process, kept warm between runs."""
 
 import atexit
-import json
-import os
-import subprocess
-import tempfile
-from collections.abc import Generator
-from contextlib import suppress
-from queue import Empty, SimpleQueue
-from threading import Thread
-from typing import IO, Any
+import time
+from typing import Any
 
 from ..errors import ArtistError
-from .location import BACKEND_SOURCE, SET_UP_ADVICE, backend_python
+from ..jobs import Job
+from .location import BACKEND_SOURCE, backend_python
+from .process import Child
 
-Progress = tuple[str, float]
-POLL_SECONDS = 0.02
+IDLE_SECONDS = 180.0
+_STARTING = "Starting the backend", 0.0
+
+
+def start_backend(python: str, module: str, *arguments: object) -> Child:
+    """Run a module of the backend's source, which that Python need not have installed."""
+    try:
+        return Child([python, "-B", "-P", "-m", module, *arguments], PYTHONPATH=str(BACKEND_SOURCE))
+    except OSError as error:
+        raise ArtistError(
+            f"Cannot start the backend with {python} ({error}). Install or repair it."
+        ) from error
 
 
 class Backend:
-    _log: IO[bytes]
-    _events: "SimpleQueue[bytes]"
-
     def __init__(self) -> None:
-        self.process: subprocess.Popen[bytes] | None = None
-        self._python = ""
+        self.child: Child | None = None
+        self._python, self._idle_since = "", 0.0
         atexit.register(self.stop)
 
-    def start(self) -> subprocess.Popen[bytes]:
+    def start(self) -> Child:
         """Have it running. Call this early: it loads torch while Blender does other work."""
         python = backend_python()
-        if self.process and self.process.poll() is None and python == self._python:
-            return self.process
-        self.stop()
-        environment = {key: value for key, value in os.environ.items() if key != "PYTHONHOME"}
-        self._python, self._events, self._log = python, SimpleQueue(), tempfile.TemporaryFile()  # noqa: SIM115
-        try:
-            self.process = subprocess.Popen(
-                [python, "-B", "-P", "-m", "stableintrinsic.worker"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._log,
-                env=environment | {"PYTHONPATH": str(BACKEND_SOURCE)},
-                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-            )
-        except OSError as error:
-            self._log.close()
-            raise ArtistError(f"Cannot start the backend with {python} ({error}). {SET_UP_ADVICE}") from error
-        Thread(target=_relay, args=(self.process.stdout, self._events), daemon=True).start()
-        return self.process
+        about_to_leave = time.monotonic() - self._idle_since > 0.9 * IDLE_SECONDS
+        if (
+            not self.child
+            or self.child.process.poll() is not None
+            or python != self._python
+            or about_to_leave
+        ):
+            self.stop()
+            self._python, self._idle_since = python, time.monotonic()
+            self.child = start_backend(python, "stableintrinsic.worker", IDLE_SECONDS)
+        return self.child
 
-    def run(self, request: dict[str, Any]) -> Generator[Progress, None, dict[str, Any]]:
-        """Yield progress often until the report comes. Closing the generator kills the work."""
-        process, progress = self.start(), ("Starting the backend", 0.0)
-        assert process.stdin
-        with suppress(OSError):  # if it is dead already, the end of its output says so below
-            process.stdin.write(json.dumps(request).encode() + b"\n")
-            process.stdin.flush()
+    def run(self, request: dict[str, Any]) -> Job[dict[str, Any]]:
+        """Give the request's report. Cancelling kills the process."""
+        child = self.start()
+        child.send(request)
         try:
-            while "stage" in (event := self._next_event(process, progress)):
-                progress = event["stage"], event["share"]
-                yield progress
+            event = yield from child.follow(_STARTING)
         except BaseException:
             self.stop()
             raise
+        self._idle_since = time.monotonic()
+        if "exit" in event:
+            cause = child.last_words()
+            raise ArtistError(
+                f"The backend stopped with exit code {event['exit']}{cause and ': '}{cause}. "
+                "If memory ran out, lower the texture size and try again. "
+                "Otherwise Install, Repair or Check it in the preferences."
+            )
         if "error" in event:
             raise ArtistError(event["error"])
         return dict(event["report"])
 
     def stop(self) -> None:
-        if self.process:
-            self.process.kill()
-            self.process.wait()
-            assert self.process.stdin
-            with suppress(OSError):
-                self.process.stdin.close()
-            self._log.close()
-            self.process = None
-
-    def _next_event(self, process: subprocess.Popen[bytes], progress: Progress) -> dict[str, Any]:
-        try:
-            line = self._events.get(timeout=POLL_SECONDS)
-        except Empty:
-            line = b"\n"
-        if line.startswith(b"{"):
-            return dict(json.loads(line))
-        if line:  # nothing yet, or a wrapper script's chatter
-            return {"stage": progress[0], "share": progress[1]}
-        code = process.wait()
-        self._log.seek(0)
-        last_words = "".join(self._log.read().decode(errors="replace").strip().splitlines()[-1:])
-        memory_advice = "If memory ran out, close other programs or lower the texture size, and try again."
-        advice = SET_UP_ADVICE if progress[1] == 0 else memory_advice
-        raise ArtistError(
-            f"The backend stopped with exit code {code}{last_words and ': '}{last_words}. {advice}"
-        )
-
-
-def _relay(pipe: IO[bytes], events: "SimpleQueue[bytes]") -> None:
-    """Pipes cannot be polled on Windows, so a thread reads this one. It never touches bpy."""
-    with pipe:
-        for line in pipe:
-            events.put(line)
-    events.put(b"")
+        if self.child:
+            self.child.close()
+            self.child = None
 
 
 backend = Backend()

@@ -1,8 +1,15 @@
-"""The sidebar panel, its operator and their settings."""
+"""The panels, their operators and their settings."""
 
-from .estimate import EstimateMaterials
-from .panel import EstimatePanel
-from .settings import Preferences, SceneSettings
+from .corrections import MaterialSettings
+from .operators import EstimateMaterials, Export, PickWhite
+from .panel import CorrectPanel, EstimatePanel, ExportPanel
+from .running import Cancel
+from .settings import SceneSettings
+from .setup import CheckBackend, InstallBackend, Preferences, RemoveBackend
 
-CLASSES = (Preferences, SceneSettings, EstimateMaterials, EstimatePanel)
-__all__ = ["CLASSES", "SceneSettings"]
+CLASSES = (
+    *(Preferences, SceneSettings, MaterialSettings),
+    *(EstimateMaterials, PickWhite, Export, Cancel, InstallBackend, CheckBackend, RemoveBackend),
+    *(EstimatePanel, CorrectPanel, ExportPanel),
+)
+__all__ = ["CLASSES", "MaterialSettings", "SceneSettings"]

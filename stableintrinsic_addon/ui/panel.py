@@ -1,42 +1,128 @@
-"""The sidebar panel."""
+"""The sidebar's panels."""
 
-import textwrap
+from collections.abc import Iterable
 from dataclasses import fields
 
-import bpy
+from bpy.types import Context, Material, Panel, UILayout
 
+from ..errors import ArtistError
 from ..options import Options
-from .estimate import EstimateMaterials, status
+from ..runtime.location import backend_python
+from .operators import EstimateMaterials, Export, PickWhite
+from .running import status
+from .settings import export_properties
+from .setup import draw_install
+from .widgets import draw_status, paragraph
 
 
-class EstimatePanel(bpy.types.Panel):
-    bl_idname = "STABLEINTRINSIC_PT_estimate"
-    bl_label = bl_category = "StableIntrinsic"
+class _Sidebar:
+    bl_category = "StableIntrinsic"
     bl_space_type = "VIEW_3D"
     bl_region_type = "UI"
 
-    def draw(self, context: bpy.types.Context) -> None:
-        layout, settings = self.layout, context.scene.stableintrinsic
-        layout.use_property_split, layout.use_property_decorate = True, False
-        column = layout.column()
-        column.enabled = status.progress is None
-        for field in fields(Options):
-            if field.name != "photos" or settings.source in ("auto", "photos"):
-                column.prop(settings, field.name)
 
-        row = layout.row()
-        row.scale_y = 1.5
+class EstimatePanel(_Sidebar, Panel):
+    bl_idname = "STABLEINTRINSIC_PT_estimate"
+    bl_label = "StableIntrinsic"
 
-        button = row.operator(EstimateMaterials.bl_idname, icon="MATERIAL")
-        for field in fields(Options):
-            setattr(button, field.name, getattr(settings, field.name))
-        if status.progress:
-            layout.progress(text=status.progress[0], factor=status.progress[1])
-            layout.label(text="Press Esc to cancel")
-            return
-        lines = layout.column(align=True)
-        lines.alert = status.failed
-        for line in textwrap.wrap(
-            status.message, max(10, int(context.region.width / context.preferences.system.ui_scale / 7.5))
-        ):
-            lines.label(text=line)
+    def draw(self, context: Context) -> None:
+        try:
+            backend_python()
+        except ArtistError as error:
+            paragraph(self.layout, context, str(error).partition(". ")[0] + ".")
+            draw_install(self.layout, context)
+        else:
+            settings, column = context.scene.stableintrinsic, _form(self.layout)
+            column.prop(settings, "source")
+            if settings.source in ("auto", "photos"):
+                column.prop(settings, "photos")
+            column.prop(settings, "texture_size")
+            column.prop(settings, "model")
+            own = column.column(heading="Replace Own", align=True)
+            own.prop(settings, "replace_roughness", text="Roughness")
+            own.prop(settings, "replace_metallic", text="Metallic")
+            _button(self.layout, context, EstimateMaterials, "MATERIAL", (f.name for f in fields(Options)))
+        draw_status(self.layout, context)
+
+
+class CorrectPanel(_Sidebar, Panel):
+    bl_idname = "STABLEINTRINSIC_PT_correct"
+    bl_label = "Correct"
+
+    @classmethod
+    def poll(cls, context: Context) -> bool:
+        return _estimate_on_active(context) is not None
+
+    def draw(self, context: Context) -> None:
+        material = _estimate_on_active(context)
+        assert material
+        settings, buttons = (
+            material.stableintrinsic,
+            self.layout.grid_flow(row_major=True, columns=2, align=True),
+        )
+        buttons.prop(settings, "show", expand=True)
+        column = _form(self.layout)
+
+        def row(enabled: object) -> UILayout:
+            made = column.column(align=True)
+            made.enabled = bool(enabled)
+            return made
+
+        row(settings.lit).prop(settings, "strength", slider=True)
+        column.prop(settings, "brightness")
+        white = column.row(align=True)
+        white.prop(settings, "white")
+        white.operator(PickWhite.bl_idname, text="", icon="EYEDROPPER")
+        span = row(settings.roughness or not settings.run)
+        span.prop(settings, "roughness_min", slider=True)
+        span.prop(settings, "roughness_max", text="Max", slider=True)
+        row(settings.metallic or not settings.run).prop(settings, "no_metal")
+
+
+class ExportPanel(_Sidebar, Panel):
+    bl_idname = "STABLEINTRINSIC_PT_export"
+    bl_label = "Export"
+
+    @classmethod
+    def poll(cls, context: Context) -> bool:
+        return _estimate_on_active(context) is not None
+
+    def draw(self, context: Context) -> None:
+        settings, column = context.scene.stableintrinsic, _form(self.layout)
+        column.prop(settings, "export_folder")
+        column.prop(settings, "export_format")
+        if settings.export_format != "glb":
+            column.prop(settings, "orm")
+        _button(self.layout, context, Export, "EXPORT", export_properties())
+
+
+def _estimate_on_active(context: Context) -> Material | None:
+    from ..corrections.estimates import estimates_on
+
+    found = estimates_on([context.object] if context.object else [])
+    return (
+        context.object.active_material
+        if found and context.object.active_material in found
+        else next(iter(found), None)
+    )
+
+
+def _form(layout: UILayout) -> UILayout:
+    column = layout.column()
+    column.use_property_split, column.use_property_decorate = True, False
+    column.enabled = status.progress is None
+    return column
+
+
+def _button(
+    layout: UILayout,
+    context: Context,
+    operator: type[Export | EstimateMaterials],
+    icon: str,
+    names: Iterable[str],
+) -> None:
+    row = layout.row()
+    row.scale_y = 1.4
+    button = row.operator(operator.bl_idname, icon=icon)
+    for name in names:
+        setattr(button, name, getattr(context.scene.stableintrinsic, name))

@@ -1,10 +1,9 @@
-"""Blender properties for the options, and the add-on's preferences."""
+"""Blender properties for the options."""
 
 import bpy
-from bpy.props import EnumProperty, IntProperty, StringProperty
+from bpy.props import BoolProperty, EnumProperty, IntProperty, StringProperty
 
-from ..options import SOURCES, Options
-from ..runtime.location import EXTENSION_ID
+from ..options import SOURCES, TEXTURE_FORMATS, Options
 
 _RELATIVE = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
 
@@ -22,7 +21,7 @@ def option_properties(*flags: str) -> dict[str, object]:
         ),
         "photos": StringProperty(
             name="Photos",
-            description="A folder with photos and their transforms.json",
+            description="A capture or COLMAP folder. Leave it empty to use the cameras' background images",
             subtype="DIR_PATH",
             options={*flags, *_RELATIVE},
         ),
@@ -39,22 +38,31 @@ def option_properties(*flags: str) -> dict[str, object]:
             default=Options.model,
             options={*flags},
         ),
+        **{
+            f"replace_{name}": BoolProperty(
+                name=f"Replace {name.title()}",
+                description=f"Estimate {name} even for a material that has a {name} map",
+                options={*flags},
+            )
+            for name in ("roughness", "metallic")
+        },
+    }
+
+
+def export_properties(*flags: str) -> dict[str, object]:
+    formats = [(key, title, "") for key, title in (TEXTURE_FORMATS | {"glb": "GLB"}).items()]
+    return {
+        "export_folder": StringProperty(
+            name="Folder", default="//export", subtype="DIR_PATH", options={*flags, *_RELATIVE}
+        ),
+        "export_format": EnumProperty(name="Format", items=formats, options={*flags}),
+        "orm": BoolProperty(
+            name="Pack ORM",
+            description="Occlusion, roughness and metallic in the red, green and blue of one file",
+            options={*flags},
+        ),
     }
 
 
 class SceneSettings(bpy.types.PropertyGroup):
-    __annotations__ = option_properties()
-
-
-class Preferences(bpy.types.AddonPreferences):
-    bl_idname = EXTENSION_ID
-    __annotations__ = {
-        "python": StringProperty(
-            name="Backend Python",
-            description="A Python that has torch and the backend's other dependencies",
-            subtype="FILE_PATH",
-        )
-    }
-
-    def draw(self, context: bpy.types.Context) -> None:
-        self.layout.prop(self, "python")
+    __annotations__ = option_properties() | export_properties()

@@ -1,8 +1,10 @@
 """A capture's mesh, brought into the unit sphere."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -10,6 +12,7 @@ from torch.nn.functional import normalize
 from ..capture import DISTORTION_KEYS, Frame, Mesh, read_mesh_arrays
 from ..errors import UserError
 from .cameras import Camera
+from .rays import RayCaster
 from .surface import Surface, bounding_sphere
 
 
@@ -37,10 +40,20 @@ class Asset:
         )
         return cls(mesh, surface, ((outline - centre) / radius).float(), centre, radius)
 
+    @cached_property
+    def surroundings(self) -> list[RayCaster]:
+        """The objects around it, which may cast shadows."""
+        triangles, owner = self.mesh.surroundings, self.mesh.surroundings_object
+        if triangles is None:
+            return []
+        scaled = ((torch.tensor(triangles, dtype=torch.float64) - self.centre) / self.radius).float()
+        owner = np.zeros(len(triangles)) if owner is None else owner
+        return [RayCaster(scaled[owner == number]) for number in np.unique(owner)]
+
     def camera(self, frame: Frame, width: int, height: int) -> Camera:
         if frame.camera_to_world is None:
             raise UserError(
-                f"{frame.image.name} has no camera. Give it a transform_matrix, or leave the mesh out."
+                f"{frame.label} has no camera. Give it a transform_matrix, or leave the mesh out."
             )
         pose = torch.tensor(frame.camera_to_world, dtype=torch.float64)
         pose[:3, :3] = normalize(pose[:3, :3], dim=0, eps=1e-30)

@@ -36,7 +36,7 @@ class UvLayout:
     def __init__(self, uv: Tensor, faces: Tensor) -> None:
         """The layout of `faces` [n], whose UVs are among `uv` [F,3,2]. Each is moved into the first tile."""
         corners = uv[faces] - uv[faces].mean(1, keepdim=True).floor()
-        self._faces, self._corners = faces, torch.stack([corners[..., 0], 1 - corners[..., 1]], 2)
+        self.faces, self._corners = faces, torch.stack([corners[..., 0], 1 - corners[..., 1]], 2)
         self._caster = RayCaster(pad(self._corners, (0, 1)))
 
     def rasterise(self, width: int, height: int) -> Texels:
@@ -56,7 +56,7 @@ class UvLayout:
             )
             covered = (hits.face >= 0).nonzero()[:, 0]
             found.append(
-                (covered + rows.start * width, self._faces[hits.face[covered]], hits.barycentric[covered])
+                (covered + rows.start * width, self.faces[hits.face[covered]], hits.barycentric[covered])
             )
         index, face, barycentric = (torch.cat(column) for column in zip(*found, strict=True))
         return Texels(width, height, index, Hits(face, barycentric))

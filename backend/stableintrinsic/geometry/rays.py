@@ -42,12 +42,17 @@ class RayCaster:
         face, u, v = (np.concatenate([part[key] for part in parts]) for key in ("primID", "u", "v"))
         return Hits(torch.from_numpy(face).long(), torch.from_numpy(np.stack([u, v], 1)))
 
-    def blocked(self, origins: Tensor, directions: Tensor) -> Tensor:
-        return torch.from_numpy(np.concatenate(self._run(origins, directions, query="OCCLUDED")) >= 0)
+    def blocked(self, origins: Tensor, directions: Tensor, reach: float | None = None) -> Tensor:
+        """Whether each ray meets anything within `reach` lengths of its direction."""
+        return torch.from_numpy(np.concatenate(self._run(origins, directions, reach, query="OCCLUDED")) >= 0)
 
-    def _run(self, origins: Tensor, directions: Tensor, **options: object) -> list:
+    def _run(
+        self, origins: Tensor, directions: Tensor, reach: float | None = None, **options: object
+    ) -> list:
         starts, ways = (rays.contiguous().numpy() for rays in torch.broadcast_tensors(origins, directions))
-        return thread_map(
-            lambda span: self._scene.run(starts[span], ways[span], **options),
-            spans(len(starts), RAYS_PER_TASK),
-        )
+
+        def run(span: slice) -> object:
+            lengths = np.full(span.stop - span.start, reach, np.float32) if reach else None
+            return self._scene.run(starts[span], ways[span], lengths, **options)
+
+        return thread_map(run, spans(len(starts), RAYS_PER_TASK))

@@ -29,6 +29,9 @@ class Points:
         face, barycentric, *rest = (torch.cat(column) for column in zip(*columns, strict=True))
         return cls(Hits(face, barycentric), *rest)
 
+    def __getitem__(self, rows: Tensor | slice) -> "Points":
+        return Points(*(column[rows] for column in vars(self).values()))
+
     @property
     def ray_origin(self) -> Tensor:
         return self.position + self.face_normal * RAY_LIFT
@@ -51,23 +54,27 @@ class Surface:
         return torch.linalg.cross(b - a, c - a) / 2
 
     @cached_property
-    def outward_normals(self) -> Tensor:
-        """The normals [F,3,3], turned round on faces that can be seen from behind only.
+    def outside(self) -> Tensor:
+        """For each face, 1 if its front is its outside, -1 if its back is, and 0 if both look closed in.
 
         Scans often have flipped faces, and fusion must tell the two sides of a thin wall apart.
         """
-        flat, centre = normalize(self.area_vectors, dim=1, eps=1e-20), self.triangles.mean(1)
-        normals = normalize(_facing(self.normals, flat[:, None]) + 1e-3 * flat[:, None], dim=2)
-        undecided = torch.arange(len(flat))
+        flat = normalize(self.area_vectors, dim=1, eps=1e-20)
         front, back = torch.zeros(2, len(flat))
-        for lean in [torch.zeros(3), *sphere_directions(8) * 0.9]:
-            way, start = flat[undecided] + lean, centre[undecided]
-            front[undecided] += ~self.caster.blocked(start + way * RAY_LIFT, way)
-            undecided = undecided[front[undecided] == 0]
-            way, start = -flat[undecided] - lean, centre[undecided]
-            back[undecided] += ~self.caster.blocked(start + way * RAY_LIFT, way)
-        flipped = (front == 0) & (back > 0)
-        return torch.where(flipped[:, None, None], -normals, normals)
+        unsure = torch.arange(len(flat))
+        for index, lean in enumerate([torch.zeros(3), *sphere_directions(8) * 0.9]):
+            start, way = (5 * lean).softmax(0) @ self.triangles[unsure], flat[unsure] + lean
+            front[unsure] += ~self.caster.blocked(start + way * RAY_LIFT, way)
+            back[unsure] += ~self.caster.blocked(start - way * RAY_LIFT, -way)
+            unsure = unsure[front[unsure] < 3 if index else front <= back]
+        return torch.where(3 * front < back, -1, front.sign())
+
+    @cached_property
+    def outward_normals(self) -> Tensor:
+        """The normals [F,3,3], turned round on flipped faces."""
+        flat = normalize(self.area_vectors, dim=1, eps=1e-20)[:, None]
+        normals = normalize(_facing(self.normals, flat) + 1e-3 * flat, dim=2)
+        return normals.mul_(torch.where(self.outside < 0, -1, 1)[:, None, None])
 
     def points(self, hits: Hits, eye: Tensor | None = None) -> Points:
         position = hits.interpolate(self.triangles)
@@ -85,11 +92,21 @@ class Surface:
 
     def visibility(self, points: Points, directions: Tensor) -> Tensor:
         """Whether each point sees the sky in each direction, [N,D]."""
-        visible = directions @ points.face_normal.T > 0  # by direction, which keeps rays coherent
-        way, point = visible.nonzero(as_tuple=True)
-        origins = points.ray_origin.index_select(0, point)
-        visible[way, point] = ~self.caster.blocked(origins, directions.index_select(0, way))
-        return visible.T
+        return unblocked(
+            self.caster, points.ray_origin, directions, (directions @ points.face_normal.T > 0).T
+        )
+
+
+def unblocked(
+    caster: RayCaster, origins: Tensor, directions: Tensor, wanted: Tensor, reach: float | None = None
+) -> Tensor:
+    """Those of the `wanted` rays [N,D] that meet nothing."""
+    visible = wanted.T.clone(memory_format=torch.contiguous_format)  # by direction, which keeps rays coherent
+    way, point = visible.nonzero(as_tuple=True)
+    visible[way, point] = ~caster.blocked(
+        origins.index_select(0, point), directions.index_select(0, way), reach
+    )
+    return visible.T
 
 
 def bounding_sphere(vertices: Tensor) -> tuple[Tensor, float]:

@@ -1,20 +1,20 @@
 """Fuses the estimate into UV textures."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..capture import Atlas
+from ..capture import DEFAULT_TEXTURE_PX, Atlas, Capture, Mesh
 from ..colour import to_log
 from ..errors import UserError
 from ..geometry.raster import Texels, UvLayout
 from ..geometry.rays import Hits
 from ..geometry.surface import Surface
 from ..parallel import spans
-from .carry import Samples, corrected, encode_maps, place_of
+from .carry import Samples, encode_maps, places_on, with_lit
 from .fields import CellField, SampleField
 from .photos import Projector
 
@@ -26,66 +26,93 @@ FILL_WEIGHT = 2e-3
 """The weight of the fill against a photo's, which is 1 head on."""
 
 
-class Baker:
-    """Bakes one atlas. Both methods give bytes [H,W,5] and the share of the atlas that was seen."""
+@dataclass(frozen=True)
+class Baked:
+    maps: np.ndarray  # [H,W,8] integers: albedo, roughness, metallic, the lit colour
+    seen: np.ndarray  # [h,w,1] bytes, perhaps smaller
+    coverage: float  # the share of the atlas that was seen
 
-    def __init__(self, surface: Surface, uv: Tensor, faces: Tensor, atlas: Atlas) -> None:
-        if not len(faces):
+
+def atlases_of(capture: Capture) -> list[Atlas]:
+    return capture.atlases or [Atlas("mesh", DEFAULT_TEXTURE_PX, DEFAULT_TEXTURE_PX)]
+
+
+def layouts(mesh: Mesh, atlases: list[Atlas]) -> Iterator[UvLayout]:
+    uv = torch.as_tensor(mesh.uv, dtype=torch.float32).nan_to_num(0, 0, 0)
+    owner = torch.zeros(len(uv)) if mesh.face_atlas is None else torch.tensor(mesh.face_atlas)
+    for index, atlas in enumerate(atlases):
+        if not len(faces := (owner == index).nonzero()[:, 0]):
             raise UserError(f"No face belongs to the atlas '{atlas.name}'. Remove it from the capture.")
-        layout = UvLayout(uv, faces)
-        self.surface, self.texels = surface, layout.rasterise(atlas.width, atlas.height)
-        texel_size = (float(surface.area_vectors[faces].norm(dim=1).sum()) / len(self.texels.index)) ** 0.5
+        yield UvLayout(uv, faces)
+
+
+class Baker:
+    """Bakes one atlas."""
+
+    def __init__(self, surface: Surface, layout: UvLayout, atlas: Atlas) -> None:
+        self.surface, self.bits, self.texels = (
+            surface,
+            atlas.bits,
+            layout.rasterise(atlas.width, atlas.height),
+        )
+        texel_size = (
+            float(surface.area_vectors[layout.faces].norm(dim=1).sum()) / len(self.texels.index)
+        ) ** 0.5
         longest = max(atlas.width, atlas.height)
         step = max(1, min(CELL_SIZE / (texel_size + 1e-12), longest / 8), longest / MOST_CELLS_ACROSS)
         self.cells = layout.rasterise(max(1, round(atlas.width / step)), max(1, round(atlas.height / step)))
         self.cell_size = max(texel_size * step, CELL_SIZE)
 
-    def from_colours(
-        self, field: SampleField, colour_at: Callable[[Hits], Tensor]
-    ) -> tuple[np.ndarray, float]:
+    def from_colours(self, field: SampleField, colour_at: Callable[[Hits], Tensor]) -> Baked:
         """Correct the mesh's own colours. Unseen texels borrow a correction, never a colour."""
-        cell_colour = to_log(colour_at(self.cells.hits))
-        cells = CellField(field, self.cells, self._place(self.cells.hits), cell_colour, self.cell_size)
-        parts = []
-        for span in self._chunks():
+        cells = self._cell_field(field, to_log(colour_at(self.cells.hits)))
+
+        def values(span: slice) -> Tensor:
             hits = self.texels.hits[span]
             log_colour = to_log(colour_at(hits))
-            correction = cells.at(_unit_xy(self.texels, span), self._place(hits), log_colour)
-            parts.append(encode_maps(corrected(correction, log_colour)))
-        return self.texels.padded(np.concatenate(parts)), cells.coverage
+            correction = cells.at(_unit_xy(self.texels, span), places_on(self.surface, hits), log_colour)
+            return with_lit(correction, log_colour)
 
-    def from_photos(self, fill: SampleField, projectors: Iterable[Projector]) -> tuple[np.ndarray, float]:
+        return self._baked(values, self.cells, cells.seen)
+
+    def from_photos(self, fill: SampleField, projectors: Iterable[Projector]) -> Baked:
         """Blend the corrected photos, one in memory at a time, and fill what none of them saw."""
-        place = torch.cat([self._place(self.texels.hits[span]) for span in self._chunks()])
-        sums, weights = torch.zeros(len(place), 5), torch.zeros(len(place), 1)
+        place = torch.cat([places_on(self.surface, self.texels.hits[span]) for span in self._chunks()])
+        sums, weights = torch.zeros(len(place), 8), torch.zeros(len(place), 1)
         for projector in projectors:
             for span in self._chunks():
-                seen, values, weight = projector.project(place[span])
-                sums[span].index_add_(0, seen, values * weight)
+                seen, found, weight = projector.project(place[span])
+                sums[span].index_add_(0, seen, found * weight)
                 weights[span].index_add_(0, seen, weight)
+        cells = self._cell_field(fill, None)
 
-        cells = CellField(fill, self.cells, self._place(self.cells.hits), None, self.cell_size)
-        parts = []
-        for span in self._chunks():
+        def values(span: slice) -> Tensor:
             fill_weight = (FILL_WEIGHT - weights[span] / 10).clamp(min=0)
             bare = fill_weight[:, 0].nonzero()[:, 0]
             filled = cells.at(_unit_xy(self.texels, bare + span.start), place[span][bare], None)
-            sums[span].index_add_(0, bare, filled * fill_weight[bare])
-            parts.append(encode_maps(sums[span] / (weights[span] + fill_weight)))
-        return self.texels.padded(np.concatenate(parts)), float((weights > FILL_WEIGHT).float().mean())
+            return sums[span].index_add_(0, bare, filled * fill_weight[bare]) / (weights[span] + fill_weight)
+
+        return self._baked(values, self.texels, weights[:, 0] > FILL_WEIGHT)
+
+    def _baked(self, values: Callable[[slice], Tensor], grid: Texels, seen: Tensor) -> Baked:
+        encoded = np.empty((len(self.texels.index), 8), f"u{self.bits // 8}")
+        for span in self._chunks():
+            encoded[span] = encode_maps(values(span), self.bits)
+        shown = grid.padded(seen.byte().numpy()[:, None] * 255)
+        return Baked(self.texels.padded(encoded), shown, float(seen.float().mean()))
 
     def _chunks(self) -> list[slice]:
         return spans(len(self.texels.index), TEXELS_PER_CHUNK)
 
-    def _place(self, hits: Hits) -> Tensor:
-        return place_of(
-            hits.interpolate(self.surface.triangles), hits.interpolate(self.surface.outward_normals)
+    def _cell_field(self, field: SampleField, log_colour: Tensor | None) -> CellField:
+        return CellField(
+            field, self.cells, places_on(self.surface, self.cells.hits), log_colour, self.cell_size
         )
 
 
 def fill_field(samples: Samples) -> SampleField:
     """A field of finished values, for texels that have no colour of their own."""
-    return SampleField(replace(samples, correction=corrected(samples.correction, samples.log_colour)))
+    return SampleField(replace(samples, correction=with_lit(samples.correction, samples.log_colour)))
 
 
 def _unit_xy(texels: Texels, span: slice | Tensor) -> Tensor:

@@ -11,8 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
-from ..colour import from_log
-from ..images import to_bytes
+from ..colour import from_log, to_srgb
+from ..geometry.rays import Hits
+from ..geometry.surface import Surface
+from ..images import to_integers
 from ..models.interface import decide_metal
 
 COLOUR_TOLERANCE = 0.35
@@ -46,8 +48,9 @@ class Samples:
         return embedding_bag(neighbours, self.correction.contiguous(), per_sample_weights=weights, mode="sum")
 
 
-def place_of(position: Tensor, normal: Tensor) -> Tensor:
-    return torch.cat([position, normal * NORMAL_WEIGHT], 1)
+def places_on(surface: Surface, hits: Hits) -> Tensor:
+    normal = hits.interpolate(surface.outward_normals)
+    return torch.cat([hits.interpolate(surface.triangles), normal * NORMAL_WEIGHT], 1)
 
 
 def squared_gaps(table: Tensor, neighbours: Tensor, own: Tensor) -> Tensor:
@@ -72,11 +75,19 @@ def corrected(correction: Tensor, log_colour: Tensor) -> Tensor:
     return correction + pad(log_colour, (0, 2))
 
 
-def encode_maps(values: Tensor) -> np.ndarray:
-    """Bytes [...,5]: sRGB albedo, roughness, metallic."""
-    log_albedo, roughness, metal_logit = values.split([3, 1, 1], -1)
-    albedo = from_log(log_albedo)
+def with_lit(correction: Tensor, log_colour: Tensor) -> Tensor:
+    """The finished values, followed by the colour that they were made from."""
+    return torch.cat([corrected(correction, log_colour), log_colour], -1)
+
+
+def encode_maps(values: Tensor, bits: int = 8) -> np.ndarray:
+    """Integers for finished values: sRGB albedo, roughness, metallic, then any sRGB lit colour."""
+    albedo = from_log(values[..., :3])
     albedo = albedo / albedo.amax(-1, keepdim=True).clamp(min=1)  # clipping one channel would shift the hue
-    return np.concatenate(
-        [to_bytes(albedo, srgb=True), to_bytes(roughness), to_bytes(decide_metal(metal_logit))], -1
-    )
+    parts = [
+        to_srgb(albedo),
+        values[..., 3:4],
+        decide_metal(values[..., 4:5]),
+        to_srgb(from_log(values[..., 5:])),
+    ]
+    return to_integers(torch.cat(parts, -1), bits)

@@ -23,6 +23,7 @@ class SampleField:
     def __init__(self, samples: Samples) -> None:
         order = torch.randperm(len(samples.place), generator=torch.Generator().manual_seed(0))
         self._levels = [samples[order[:count]] for count in (MOST_SAMPLES, SPARSE_SAMPLES)]
+        self.samples = self._levels[0]
         self._trees = [cKDTree(level.place.numpy(), balanced_tree=False) for level in self._levels]
 
     def at(self, place: Tensor, log_colour: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -34,12 +35,17 @@ class SampleField:
             values[far] = values[far].lerp(smooth, (gap[far, None] / SEEN_WITHIN / 2 - 0.5).clamp(max=1))
         return values, ~far
 
-    def _blend(self, level: int, place: Tensor, log_colour: Tensor | None) -> tuple[Tensor, Tensor]:
+    def nearest(self, place: Tensor, level: int = 0) -> tuple[Tensor, Tensor, Tensor]:
+        """The neighbours [N,K] of places, their weights, and the distance [N] to the first."""
         ranks = range(1, min(NEIGHBOURS * (1 + level), self._trees[level].n) + 1)
         found = self._trees[level].query(place.numpy(), list(ranks), eps=0.5, workers=torch.get_num_threads())
         gap, neighbours = torch.from_numpy(found[0]).float(), torch.from_numpy(found[1])
         nearness = (1 - (gap / (gap[:, -1:] + 1e-9)).square()).square() + 1e-4  # fades out at the last one
-        return self._levels[level].blend(neighbours, nearness, log_colour), gap[:, 0]
+        return neighbours, nearness, gap[:, 0]
+
+    def _blend(self, level: int, place: Tensor, log_colour: Tensor | None) -> tuple[Tensor, Tensor]:
+        neighbours, nearness, gap = self.nearest(place, level)
+        return self._levels[level].blend(neighbours, nearness, log_colour), gap
 
 
 class CellField:
@@ -49,8 +55,7 @@ class CellField:
         self, field: SampleField, cells: Texels, place: Tensor, log_colour: Tensor | None, size: float
     ) -> None:
         """`size` is about how far apart neighbouring cells lie on the surface."""
-        values, seen = field.at(place, log_colour)
-        self.coverage = float(seen.float().mean())
+        values, self.seen = field.at(place, log_colour)
         self._field, self._reach = field, 2.5 * size
         self._cells = Samples(place, place[:, :3] if log_colour is None else log_colour, values)
         self._grid = torch.from_numpy(cells.padded(torch.arange(len(place)).numpy()))

@@ -14,9 +14,10 @@ from ..colour import to_log
 from ..geometry.asset import Asset
 from ..geometry.cameras import Camera, square_around
 from ..geometry.raster import nearest_covered
-from ..images import linear_colour, read_pixels, resize, sample_pixels, unit_range
+from ..images import resize, sample_pixels
 from ..views import View
-from .carry import NORMAL_WEIGHT, Samples, corrected, grid_neighbours, place_of, squared_gaps
+from .carry import NORMAL_WEIGHT, Samples, corrected, grid_neighbours, places_on, squared_gaps, with_lit
+from .frames import read_frame_pixels
 
 GUIDE_SCALE = 4
 """Corrections follow edges at this many times the estimator's size, and are smooth beyond it."""
@@ -29,18 +30,9 @@ class Photo:
     """One frame, loaded, with the square window around its object."""
 
     def __init__(self, frame: Frame, asset: Asset | None, view_px: int) -> None:
-        pixels = read_pixels(frame.image)
+        self.colour, self.alpha = read_frame_pixels(frame)
         self.asset, self.view_px, self.guide_px = asset, view_px, view_px * GUIDE_SCALE
-        self.height, self.width = pixels.shape[:2]
-        self.alpha = unit_range(pixels[..., 3:]) if pixels.shape[2] == 4 else torch.ones(*pixels.shape[:2], 1)
-        self.colour = linear_colour(pixels, frame.encoding)
-        if frame.image.suffix.lower() == ".exr":  # the format is premultiplied
-            self.colour /= self.alpha.clamp(min=1e-3)
-        if frame.mask:
-            mask = unit_range(read_pixels(frame.mask))
-            mask = mask[..., :3].amax(2, keepdim=True) * mask[..., 3:].prod(2, keepdim=True)
-            self.alpha = self.alpha * resize(mask / mask.max().clamp(min=1e-9), self.width, self.height)
-        self.colour *= self.alpha > 0
+        self.height, self.width = self.alpha.shape[:2]
         self.camera = asset.camera(frame, self.width, self.height) if asset else None
         self.box, self.masked = self._object_box(), bool(self.alpha.min() < 0.5)
 
@@ -105,9 +97,7 @@ class Photo:
         """The corrected window, no finer than `most_px`, ready to project."""
         assert self.camera
         size = min(self.box[2] - self.box[0], max(most_px, self.guide_px))
-        maps = corrected(
-            resize(correction.values, size, size), to_log(self._object_window(self.colour, size))
-        )
+        maps = with_lit(resize(correction.values, size, size), to_log(self._object_window(self.colour, size)))
 
         # Pixels on an outline mix two surfaces, so the weight fades towards outlines of any kind.
         camera, depth = self.camera.window(self.box, self.guide_px, self.guide_px), correction.depth
@@ -151,7 +141,7 @@ class Photo:
         depth[on_mesh] = camera.project(points.position)[1]
         agreement = float((solid & on_mesh).sum() / on_mesh.sum().clamp(min=1)) if self.masked else 1
         solid &= _grow((~on_mesh).float(), self.margin_px) == 0
-        place = place_of(points.position, points.hits.interpolate(self.asset.surface.outward_normals))
+        place = places_on(self.asset.surface, points.hits)
         return _Guide(colour, solid, depth, place[solid[on_mesh]], agreement)
 
 
@@ -178,11 +168,11 @@ class Correction:
 @dataclass(frozen=True)
 class Projector:
     camera: Camera
-    maps: Tensor  # [S,S,5]
+    maps: Tensor  # [S,S,8]
     depth_and_weight: Tensor  # [G,G,2]
 
     def project(self, place: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Which of the places [N,6] this photo sees, with their values [n,5] and weights [n,1]."""
+        """Which of the places [N,6] this photo sees, with their values [n,8] and weights [n,1]."""
         position = place[:, :3]
         pixels, depth = self.camera.project(position)
         seen_depth, weight = sample_pixels(self.depth_and_weight, pixels, "nearest").unbind(1)

@@ -64,7 +64,11 @@ class SourceColours:
 
 
 def view_of(surface: Surface, camera: Camera, colour_at: Callable[[Hits], Tensor]) -> View:
+    """The back of an open surface is left out: its colours show the light that fell on its front."""
     mask, points = surface.look(camera)
+    face = points.hits.face
+    front = torch.linalg.vecdot(surface.area_vectors[face], points.face_normal) * surface.outside[face] >= 0
+    mask, points = mask.masked_scatter(mask, front), points[front]
 
     # Four more rays a pixel tame fine grain, wherever they land on the same piece of surface.
     total, count = colour_at(points.hits), torch.ones(len(points.position), 1)

@@ -15,7 +15,7 @@ from torch import Tensor
 from ..colour import to_linear
 from ..errors import UserError
 from ..geometry.surface import bounding_sphere
-from ..images import linear_colour, read_pixels, resize, to_bytes
+from ..images import linear_colour, read_pixels, resize, to_integers
 from ..lighting.sky import SKY_ROWS
 
 TEXTURE_PX = 192
@@ -135,7 +135,7 @@ def _read_material(material: object) -> np.ndarray:
     tinted = to_linear(torch.from_numpy(albedo) / 255) * factor("baseColorFactor", [255] * 3)[:3] / 255
     scale = torch.stack([torch.tensor(0.0), factor("roughnessFactor", 1), factor("metallicFactor", 1)])
     return np.concatenate(
-        [to_bytes(tinted, srgb=True), to_bytes(torch.from_numpy(packed) / 255 * scale), normal], 2
+        [to_integers(tinted, srgb=True), to_integers(torch.from_numpy(packed) / 255 * scale), normal], 2
     )
 
 

@@ -75,7 +75,7 @@ def _photos(capture: Capture, asset: Asset, view_px: int) -> Iterator[tuple[View
         photo = Photo(frame, asset, view_px)
         if view := photo.view():
             maps = (linear_colour(read_pixels(frame.truth[key]), _ENCODINGS[key]) for key in MAPS)
-            yield view, photo.as_viewed(_packed(*maps, photo.width, photo.height))[view.mask]
+            yield view, photo.as_viewed(_packed(photo.width, photo.height, *maps))[view.mask]
 
 
 def _scan(capture: Capture, asset: Asset, view_px: int, folder: Path) -> Iterator[tuple[View, Tensor]]:
@@ -92,7 +92,7 @@ def _scan(capture: Capture, asset: Asset, view_px: int, folder: Path) -> Iterato
         yield replace(view, colour=view.colour[:, :3]), view.colour[:, [3, 4, 5, 6, 9]]
 
 
-def _packed(albedo: Tensor, roughness: Tensor, metallic: Tensor, width: int, height: int) -> Tensor:
+def _packed(width: int, height: int, albedo: Tensor, roughness: Tensor, metallic: Tensor) -> Tensor:
     return torch.cat(
         [resize(part, width, height) for part in (albedo, roughness[..., :1], metallic[..., :1])], 2
     )

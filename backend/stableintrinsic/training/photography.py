@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
 from ..colour import to_linear, to_srgb
-from ..images import to_bytes
+from ..images import to_integers
 from .painting import Painter, noise
 from .scenes import Scene, to_images
 from .staging import Spots
@@ -54,7 +54,7 @@ def record(colour: Tensor, rng: np.random.Generator) -> Tensor:
 
 def through_jpeg(mask: Tensor, colour: Tensor, rng: np.random.Generator) -> Tensor:
     """The colours of a small JPEG. Its blocks are finer than the network's pixels, as they are in use."""
-    pixels = to_bytes(to_images(mask, colour, float(colour.mean())).flatten(0, 1), srgb=True)
+    pixels = to_integers(to_images(mask, colour, float(colour.mean())).flatten(0, 1), srgb=True)
     scale = int(rng.integers(2, 4))
     large = cv2.resize(pixels[..., ::-1], None, fx=scale, fy=scale, interpolation=cv2.INTER_NEAREST)
     file = cv2.imencode(".jpg", large, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 90))])[1]

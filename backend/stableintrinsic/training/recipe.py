@@ -1,5 +1,6 @@
 """Training recipes: the built-in ones, and TOML files that change them."""
 
+import json
 import tomllib
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
@@ -63,7 +64,8 @@ def read_recipe(name: str) -> Recipe:
     if name in RECIPES:
         return RECIPES[name]
     try:
-        settings = tomllib.loads(Path(name).read_text("utf-8-sig"))
+        stored = Path(name).read_bytes()
+        settings = tomllib.loads(stored.decode(json.detect_encoding(stored)))
     except (OSError, ValueError) as error:
         raise UserError(
             f"Cannot read the recipe {name} ({error}). Name a TOML file or one of: {', '.join(RECIPES)}."

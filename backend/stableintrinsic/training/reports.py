@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..colour import to_srgb
-from ..images import to_bytes, write_png
+from ..images import to_integers, write_png
 from ..models.compact import Compact
 from ..models.features import prepare
 from ..models.interface import decide_metal
@@ -26,7 +26,7 @@ def write_samples(data: Data, folder: Path) -> None:
         views = data.sample(data.draw(rng), data.recipe.mix, rng)[0]
         tiles.append(_first_view(views.mask, to_srgb(views.colour)))
     rows = torch.stack(tiles).unflatten(0, (SHEET_SIDE, SHEET_SIDE)).transpose(1, 2)
-    write_png(folder / "samples.png", to_bytes(rows.flatten(2, 3).flatten(0, 1)))
+    write_png(folder / "samples.png", to_integers(rows.flatten(2, 3).flatten(0, 1)))
 
 
 def write_curves(history: list[dict[str, float]], folder: Path) -> None:
@@ -69,7 +69,7 @@ def write_preview(model: Compact, data: Data, folder: Path) -> None:
         ]
         rows = [to_srgb(views.colour), *(row for guess, true in pairs for row in (guess[0, back], true))]
         columns.append(torch.cat([_first_view(views.mask, row) for row in rows]))
-    write_png(folder / "preview.png", to_bytes(torch.cat(columns, 1)))
+    write_png(folder / "preview.png", to_integers(torch.cat(columns, 1)))
 
 
 def _first_view(mask: Tensor, values: Tensor) -> Tensor:

@@ -60,7 +60,8 @@ def _geometry(scene: Scene, colour: Tensor) -> Geometry:
     transfer = shadowed_transfer(pixels.normal, pixels.visible, scene.directions)
     lights = fit_lights(transfer, colour, points=2500)
     light_fit = scene.directions, transfer, lights, shading_of(transfer, lights)
-    return Geometry(pixels.position, pixels.normal, *_per_view(scene, pixels.normal), *light_fit)
+    to_eye, camera_normal, depth = _per_view(scene, pixels.normal)
+    return Geometry(pixels.position, pixels.normal, to_eye, camera_normal, depth, *light_fit)
 
 
 def _per_view(scene: Scene, normal: Tensor) -> list[Tensor]:

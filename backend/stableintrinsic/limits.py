@@ -1,0 +1,58 @@
+"""How large a job may be. Blender loads this too, to refuse one before any slow work."""
+
+import ctypes
+import os
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from .capture import CaptureError
+
+MOST_TRIANGLES, MOST_PHOTOS = 20_000_000, 2000
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+@dataclass(frozen=True)
+class JobSize:
+    triangles: int = 0
+    photos: int = 0
+    texels: int = 0  # of the largest texture to make
+    source_pixels: int = 0  # of all source textures together
+
+    @property
+    def peak_bytes(self) -> float:
+        """Blender and the backend together, from measured runs."""
+        per_texel = 100 if self.photos else 50
+        return (
+            8e8 + 800 * self.triangles + 2e6 * self.photos + per_texel * self.texels + 14 * self.source_pixels
+        )
+
+    def check(self) -> None:
+        if self.triangles > MOST_TRIANGLES:
+            raise CaptureError(
+                f"There are {self.triangles:,} triangles, and the limit is {MOST_TRIANGLES:,}. "
+                "Decimate the mesh, or estimate its parts one at a time."
+            )
+        if self.photos > MOST_PHOTOS:
+            raise CaptureError(
+                f"There are {self.photos:,} photos, and the limit is {MOST_PHOTOS:,}. Use fewer."
+            )
+        if self.peak_bytes > (memory := memory_bytes()):
+            raise CaptureError(
+                f"This needs about {self.peak_bytes / 1e9:.1f} GB of memory, and the computer has "
+                f"{memory / 1e9:.1f} GB. Lower the texture size, or estimate fewer triangles at once."
+            )
+
+
+def memory_bytes() -> int:
+    """The memory installed, or a container's share of it."""
+    if sys.platform == "win32":
+        status = (ctypes.c_uint64 * 8)(64)  # a MEMORYSTATUSEX, which starts with its own size
+        ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
+        return int(status[1])
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for file in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(file).read_text()))
+    return min(limits)

@@ -1,0 +1,1 @@
+"""Changes to an estimate that need no rerun."""

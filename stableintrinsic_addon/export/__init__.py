@@ -1,0 +1,1 @@
+"""Writes estimates to files, with their corrections."""
