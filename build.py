@@ -18,6 +18,7 @@ _IN_ZIP = (
     "blender_manifest.toml",
     "LICENSE",
     "README.md",
+    "CHANGELOG.md",
     "pyproject.toml",
     "docs/*",
     "stableintrinsic_addon/**/*.py",
@@ -76,7 +77,13 @@ def main() -> None:
     elif task != "test":
         run("-m", "checks.run", *[args.blender] * (task == "window"))
     else:
-        for check in ("ruff check", "ruff format --check", "mypy", "pytest"):
+        os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side instead
+        for check in (
+            "ruff check",
+            "ruff format --check",
+            "mypy",
+            "pytest -n auto --maxprocesses 4 --dist loadfile",
+        ):
             run("-m", *check.split())
 
 

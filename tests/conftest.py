@@ -1,6 +1,7 @@
 import atexit
 import os
 import sys
+from dataclasses import replace
 
 import bpy
 import pytest
@@ -8,6 +9,8 @@ import pytest
 import stableintrinsic_addon
 from examples.sample import make_scan
 from scenes import pixels_of
+from stableintrinsic.models.checkpoint import load_model, save_model
+from stableintrinsic_addon.runtime.worker import backend
 
 
 def pytest_sessionfinish(exitstatus):
@@ -33,6 +36,26 @@ def addon():
     stableintrinsic_addon.register()
     yield
     stableintrinsic_addon.unregister()
+
+
+@pytest.fixture(scope="session")
+def quick_model(tmp_path_factory):
+    """The bundled weights on views of half the size, for tests that are not about accuracy."""
+    model, folder = load_model("compact"), tmp_path_factory.mktemp("quick")
+    model.config = replace(model.config, view_px=64)
+    save_model(model, folder)
+    return str(folder)
+
+
+@pytest.fixture
+def quick(monkeypatch, quick_model):
+    """Has the add-on ask for that model in place of the bundled one."""
+    run = backend.run
+    monkeypatch.setattr(
+        backend,
+        "run",
+        lambda asked: run(asked | {"model": quick_model} if asked.get("model") == "compact" else asked),
+    )
 
 
 @pytest.fixture

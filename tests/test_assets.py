@@ -14,7 +14,7 @@ from stableintrinsic_addon import cli, files
 from stableintrinsic_addon.capture.studio import orbit_pose
 from stableintrinsic_addon.material import with_nodes
 
-pytestmark = pytest.mark.usefixtures("empty_scene")
+pytestmark = pytest.mark.usefixtures("empty_scene", "quick")
 RED, BLUE = [0.8, 0.2, 0.15], [0.15, 0.25, 0.8]
 
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import bpy
 import cv2
@@ -10,7 +11,7 @@ from PIL import Image
 from examples.sample import make_still_life
 from scenes import photograph, psnr, render_base_colour
 from stableintrinsic import device, estimate
-from stableintrinsic.capture import Capture, read_capture
+from stableintrinsic.capture import Atlas, Capture, read_capture
 from stableintrinsic.cli import main
 from stableintrinsic.models.checkpoint import load_model, save_model
 
@@ -127,3 +128,17 @@ def test_a_full_gpu_takes_fewer_views_and_then_leaves_it_to_the_cpu(
     frames = read_capture(capture[0]).frames * 3
     report = estimate(Capture(frames), tmp_path, write_views=False)
     assert sizes[:2] == [12, 6] and report["device"] == place and "6 views at a time" in report["warnings"][0]
+
+
+def test_exposure_changes_neither_the_paint_nor_the_metal(capture, tmp_path):
+    views, found = read_capture(capture[0]), []
+    for stops in (-1.5, 0.5):
+        frames = [replace(frame, image=tmp_path / f"{frame.image.stem}.npy") for frame in views.frames]
+        for frame, original in zip(frames, views.frames, strict=True):
+            pixels = read(original.image)
+            np.save(frame.image, np.dstack([(pixels[..., :3] ** 2.2 * 2**stops).clip(0, 1), pixels[..., 3]]))
+        estimate(replace(views, frames=frames, atlases=[Atlas("small", 16, 16)]), tmp_path)
+        found.append(read(tmp_path / "views/0_albedo.png").reshape(-1, 4))
+        assert read(tmp_path / "views/0_metallic.png").mean() < 0.02
+    solid = found[0][:, 3] == 1
+    assert psnr(found[0][solid, :3], found[1][solid, :3]) > 26

@@ -29,6 +29,7 @@ from stableintrinsic_addon.capture.studio import orbit_pose
 from stableintrinsic_addon.jobs import finish
 from stableintrinsic_addon.pixels import to_linear, to_srgb
 
+pytestmark = pytest.mark.usefixtures("quick")
 CORRECTED = {
     "strength": 0.6,
     "brightness": 0.7,

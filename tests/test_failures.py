@@ -19,6 +19,8 @@ from stableintrinsic_addon.jobs import finish
 from stableintrinsic_addon.options import Options
 from stableintrinsic_addon.runtime.worker import backend
 
+pytestmark = pytest.mark.usefixtures("quick")
+
 
 @pytest.fixture
 def item(empty_scene):
@@ -89,8 +91,8 @@ def test_modifiers_that_make_the_faces_or_set_the_materials(item):
     fails("come from its modifiers. Apply")
 
 
-def test_nan_from_the_model(item, tmp_path):
-    broken = load_model("compact").requires_grad_(False)
+def test_nan_from_the_model(item, tmp_path, quick_model):
+    broken = load_model(quick_model).requires_grad_(False)
     broken.maps[-1].bias[0] = float("nan")
     save_model(broken, tmp_path)
     fails("NaN.*Use the 'compact' model", model=str(tmp_path))
@@ -147,8 +149,8 @@ def test_the_command_exits_non_zero_rather_than_replace_its_input(scan):
     assert done.returncode == 1 and "would replace the input" in done.stderr
 
 
-def test_a_black_answer_from_the_model(item, tmp_path):
-    broken = load_model("compact").requires_grad_(False)
+def test_a_black_answer_from_the_model(item, tmp_path, quick_model):
+    broken = load_model(quick_model).requires_grad_(False)
     broken.maps[-1].bias[-1] = -100
     save_model(broken, tmp_path)
     fails("gave black", model=str(tmp_path))
@@ -162,6 +164,7 @@ def test_a_job_past_a_limit_is_refused_before_any_work(item, monkeypatch):
     fails("3,968 triangles, and the limit is 1,000")
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # numpy leaves its zip open
 def test_a_full_disk_changes_nothing(item):
     resource = pytest.importorskip("resource")
     backend.start()

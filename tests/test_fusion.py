@@ -9,9 +9,10 @@ import trimesh
 from PIL import Image
 
 from stableintrinsic import device, pipeline
-from stableintrinsic.capture import Atlas, Capture, Frame, Mesh, SourceMaterial, write_mesh_arrays
+from stableintrinsic.capture import MAPS, Atlas, Capture, Frame, Mesh, SourceMaterial, write_mesh_arrays
 from stableintrinsic.colour import to_srgb
 from stableintrinsic.geometry.asset import Asset
+from stableintrinsic.images import to_integers
 from stableintrinsic.models.interface import Estimate
 from stableintrinsic_addon.capture.studio import FOV_RAD, orbit_pose
 
@@ -119,3 +120,39 @@ def test_photos_land_on_the_right_texels_and_their_background_on_none(estimate, 
     assert albedo[..., 1].min() > 110 and albedo[..., ::2].max() < 108  # neither black nor magenta
     assert 0.55 < report["textures"][0]["coverage"] < 0.85
     assert [warning.split()[0] for warning in report["warnings"]] == ["away.png"]
+
+
+@pytest.mark.parametrize("size", [512, 128])
+def test_the_bundled_model_leaves_no_steps_across_seams(tmp_path, size):
+    mesh, capture = shattered_ball(tmp_path, size)
+    write_mesh_arrays(replace(mesh, colours=light(mesh.normals) * [0.6, 0.4, 0.2]), capture.mesh)
+    pipeline.estimate(replace(capture, materials=[SourceMaterial("lit", vertex_colours=True)]), tmp_path)
+    edges = np.sort(np.stack([mesh.faces, np.roll(mesh.faces, 1, 1)], 2), 2).reshape(-1, 2)
+    middles = ((mesh.uv + np.roll(mesh.uv, 1, 1)) / 2).reshape(-1, 2)[np.lexsort(edges.T)]  # in pairs
+    for name in MAPS:
+        sides = at_uv(np.asarray(Image.open(tmp_path / f"textures/ball_{name}.png"), float), middles)
+        assert (
+            abs(sides[::2] - sides[1::2]).mean() < 1 and np.quantile(abs(sides[::2] - sides[1::2]), 0.95) <= 2
+        )
+
+
+def test_the_bundled_model_keeps_two_pixel_lettering_of_a_4k_texture(tmp_path):
+    """The texture is a band of 4096 by 512 pixels round a drum that is lit from one side."""
+    drum = trimesh.creation.revolve([[1, 0], [1, np.pi / 4]], sections=64)
+    turn = np.arctan2(drum.triangles[..., 1], drum.triangles[..., 0]) / (2 * np.pi)
+    u = turn - np.round(turn - turn[:, :1])
+    uv, normals = np.stack([u, drum.triangles[..., 2] * 4 / np.pi], 2), drum.triangles * [1, 1, 0]
+    write_mesh_arrays(Mesh(drum.vertices, drum.faces, normals, uv), tmp_path / "drum.npz")
+    ink = np.kron(np.random.default_rng(0).random((256, 2048)) < 0.3, np.ones((2, 2), bool))
+    ink[:, np.arange(4096) % 512 > 300] = False
+    lit = np.where(ink, 0.1, 0.7) * (0.6 + 0.35 * np.cos(np.arange(4096) * np.pi / 2048))
+    Image.fromarray(to_integers(torch.tensor(lit), srgb=True)).save(tmp_path / "print.png")
+    material = SourceMaterial("print", texture=tmp_path / "print.png")
+    pipeline.estimate(Capture([], tmp_path / "drum.npz", [material], [Atlas("drum", 4096, 512)]), tmp_path)
+
+    def contrasts(file):
+        grey = np.asarray(Image.open(tmp_path / file).convert("L"), float)
+        blocks = [(grey[:, x : x + 300], ink[:, x : x + 300]) for x in range(0, 4096, 512)]
+        return np.array([1 - block[inked].mean() / block[~inked].mean() for block, inked in blocks])
+
+    assert (contrasts("textures/drum_albedo.png") > 0.9 * contrasts("print.png")).all()

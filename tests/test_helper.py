@@ -16,6 +16,8 @@ from stableintrinsic_addon.options import Options
 from stableintrinsic_addon.runtime import helper
 from stableintrinsic_addon.runtime.worker import backend
 
+pytestmark = pytest.mark.usefixtures("quick")
+
 
 @pytest.fixture
 def item(empty_scene, monkeypatch):

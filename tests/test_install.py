@@ -17,6 +17,8 @@ from stableintrinsic_addon.runtime import install, worker
 from stableintrinsic_addon.runtime.location import backend_python, environment_folder
 from stableintrinsic_addon.runtime.torch_builds import Machine, choose_build
 
+pytestmark = pytest.mark.usefixtures("quick")
+
 
 @pytest.fixture
 def home(empty_scene, tmp_path, monkeypatch):

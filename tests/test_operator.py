@@ -61,7 +61,7 @@ def test_a_scan_loses_its_light_and_nothing_else(scan, truth, tmp_path):
     assert np.array_equal(pixels_of(image_of(item.active_material)), first)  # not de-lit twice
 
 
-def test_the_result_and_the_old_material_survive_reopening_elsewhere(scan, tmp_path):
+def test_the_result_and_the_old_material_survive_reopening_elsewhere(quick, scan, tmp_path):
     (item,) = files.open_model(scan[0])
     old = item.active_material.name
     bpy.ops.stableintrinsic.estimate(texture_size=64)
@@ -73,7 +73,7 @@ def test_the_result_and_the_old_material_survive_reopening_elsewhere(scan, tmp_p
     assert before[0].mean() > 0.2 and image_of(bpy.data.materials[old]).size[0] == 256
 
 
-def test_one_undo_reverts_it(scan):
+def test_one_undo_reverts_it(quick, scan):
     (item,) = files.open_model(scan[0])
     item.data.uv_layers[0].uv.foreach_set(
         "vector", np.zeros(2 * len(item.data.loops))
@@ -103,7 +103,9 @@ def test_the_render_source_leaves_the_scene_as_it_was(truth, tmp_path, monkeypat
 @pytest.mark.parametrize(
     ("mesh_file", "named"), [("mesh.ply", True), ("mesh.obj", True), ("mesh.obj", False)]
 )
-def test_photos_paint_a_bare_mesh_whichever_way_its_importer_turns_it(truth, tmp_path, mesh_file, named):
+def test_photos_paint_a_bare_mesh_whichever_way_its_importer_turns_it(
+    quick, truth, tmp_path, mesh_file, named
+):
     make_still_life()
     lit = render(tmp_path / "lit.png", POSE)
     photograph(tmp_path, (0, 0, 0.6), 1.4)
