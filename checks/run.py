@@ -21,8 +21,16 @@ def python_with_bpy(version: str) -> Path:
         if not (base := shutil.which(f"python{VERSIONS[version]}")):
             sys.exit(f"bpy {version} needs python{VERSIONS[version]} on the PATH.")
         subprocess.run([base, "-m", "venv", environment], check=True)
-    install = [python_in(environment), "-m", "pip", "install", "--quiet", "--upgrade", f"bpy=={version}.*"]
-    subprocess.run(install + ["numpy<2"] * (VERSIONS[version] == "3.11"), check=True)
+    install = [
+        str(python_in(environment)),
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--upgrade",
+        f"bpy=={version}.*",
+    ]
+    subprocess.run([*install, *["numpy<2"] * (VERSIONS[version] == "3.11")], check=True)
     return python_in(environment)
 
 

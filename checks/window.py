@@ -1,6 +1,7 @@
 """Uses the extension in a real window with simulated clicks, and saves screenshots. `run.py` starts it."""
 
 import os
+import subprocess
 import sys
 import time
 import traceback
@@ -34,15 +35,15 @@ def material() -> Any:
 def press(key: str, place: tuple[int, int], **held: bool) -> Steps:
     for kind, value in (("MOUSEMOVE", "NOTHING"), (key, "PRESS"), (key, "RELEASE")):
         window().event_simulate(kind, value, x=place[0], y=place[1], **held)
-        yield 0.05
+        yield 0.3
 
 
 def find(words: str, across: float = 0.5) -> Generator[float, None, tuple[int, int]]:
     """Move down the sidebar until the button under the mouse has the words in its Python name."""
     region = viewport("UI")["region"]
-    for y in range(region.y + region.height - 30, region.y, -14):
+    for y in range(region.y + region.height - 30, region.y, -10):
         window().event_simulate("MOUSEMOVE", "NOTHING", x=(x := region.x + int(region.width * across)), y=y)
-        yield 0.02
+        yield from (0.02, 0.02)  # the second lets Blender handle the move
         with bpy.context.temp_override(**viewport("UI")):
             for copy in (bpy.ops.ui.copy_python_command_button, bpy.ops.ui.copy_data_path_button):
                 if copy.poll() and copy() and words in bpy.context.window_manager.clipboard:
@@ -62,9 +63,10 @@ def until(condition: Callable[[], object], seconds: float) -> Steps:
 
 
 def screenshot(name: str) -> Steps:
-    yield 1
-    with bpy.context.temp_override(**viewport()):
-        bpy.ops.screen.screenshot(filepath=str(FOLDER / f"{name}.png"))
+    """Blender's own comes out black on software OpenGL."""
+    yield 1.5
+    grab = "import sys; from PIL import ImageGrab; ImageGrab.grab().save(sys.argv[1])"
+    subprocess.run([os.environ["STABLEINTRINSIC_PYTHON"], "-c", grab, FOLDER / f"{name}.png"], check=True)
 
 
 def set_up() -> Steps:
@@ -90,42 +92,47 @@ def set_up() -> Steps:
 def session() -> Steps:
     yield from set_up()
     status = import_module("bl_ext.user_default.stableintrinsic.stableintrinsic_addon.ui.running").status
-    old, button = material().name, (yield from find("stableintrinsic.estimate"))
+    old, view = material().name, (viewport()["region"].x + 300, viewport()["region"].y + 100)
     for source in ("render", "auto"):
         bpy.context.scene.stableintrinsic.source = source
         viewport()["area"].tag_redraw()
         yield 0.5
         yield from press("LEFTMOUSE", (yield from find("stableintrinsic.estimate")))
-        yield from until(lambda: status.progress and status.progress[1] > 0.12, 60)
+        yield from until(
+            lambda: status.progress and status.progress[0].startswith(("Rendering", "Estimating")), 60
+        )
         if source == "render":
             yield from screenshot("2-working")
-        yield from press("ESC", button)
+        yield from press("ESC", view)
         yield from until(lambda: status.message == "Cancelled" and not status.progress, 2)
         assert material().name == old and len(bpy.data.materials) <= 3
 
-    yield from press("LEFTMOUSE", button)
-    yield from until(lambda: material().name != old, 120)
+    yield from press("LEFTMOUSE", (yield from find("stableintrinsic.estimate")))
+
+    yield from until(lambda: not status.progress, 120)
+    assert material().name != old, status.message
     yield from screenshot("3-estimated")
     yield from press("LEFTMOUSE", (yield from find("show", 0.25)))
     assert material().stableintrinsic.show == "BEFORE"
     yield from screenshot("4-before")
-    yield from press("Z", button, ctrl=True)
+    yield from press("Z", view, ctrl=True)
     assert material().stableintrinsic.show == "RESULT"
 
     yield from press("LEFTMOUSE", (yield from find("pick_white", 0.84)))
     region = viewport()["region"]
-    x, y = location_3d_to_region_2d(region, region.data, (0.2, -0.46, 0.33))
+    x, y = location_3d_to_region_2d(region, region.data, (0.1, -0.5, 0.74))
     yield from press("LEFTMOUSE", (region.x + int(x), region.y + int(y)))
+
     yield from press("LEFTMOUSE", (yield from find("no_metal", 0.45)))
     assert material().stableintrinsic.no_metal and (white := min(material().stableintrinsic.white)) < 1
-    yield from press("Z", button, ctrl=True)
+    yield from press("Z", view, ctrl=True)
     assert not material().stableintrinsic.no_metal
     yield from screenshot("5-corrected")
 
     with bpy.context.temp_override(**viewport()):
         bpy.ops.wm.save_as_mainfile(filepath=str(FOLDER / "saved.blend"))
     for _ in range(2):
-        yield from press("Z", button, ctrl=True)
+        yield from press("Z", view, ctrl=True)
     assert material().name == old
     bpy.ops.wm.open_mainfile(filepath=str(FOLDER / "saved.blend"))
     yield 1

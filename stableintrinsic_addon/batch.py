@@ -1,7 +1,7 @@
 """A folder of models as one batch that outlives a bad file, resumes and shards."""
 
 import sys
-import zlib
+from argparse import ArgumentTypeError
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .errors import ArtistError
 from .export.ledger import LEDGER
-from .options import MODEL_SUFFIXES
+from .options import MODEL_SUFFIXES, checksum
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class Shard:
     def parse(cls, text: str) -> "Shard":
         number, _, count = text.partition("/")
         if not (number.isdecimal() and count.isdecimal() and 1 <= int(number) <= int(count)):
-            raise ArtistError(f"Cannot use the shard '{text}'. Give it as 2/5 for the second of five.")
+            raise ArgumentTypeError(f"Cannot use the shard '{text}'. Give it as 2/5 for the second of five.")
         return cls(int(number), int(count))
 
     def holds(self, name: str) -> bool:
-        return zlib.crc32(name.encode(errors="replace")) % self.count == self.number - 1
+        return checksum(name) % self.count == self.number - 1
 
 
 def find_models(folder: Path, output: Path) -> dict[str, Path]:
@@ -62,7 +62,7 @@ def run_batch(
 
     def mark(name: str) -> Path:
         """Exists while a file is worked on. One that crashed Blender goes last, so that the rest get done."""
-        return output / LEDGER / f"{zlib.crc32(name.encode(errors='replace')):x}.started"
+        return output / LEDGER / f"{checksum(name):x}.started"
 
     waiting = sorted((name for name in mine if not is_done(name)), key=lambda name: mark(name).exists())
     (output / LEDGER).mkdir(parents=True, exist_ok=True)

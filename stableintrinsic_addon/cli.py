@@ -54,6 +54,8 @@ def _run(args: argparse.Namespace) -> None:
         commands.estimate_folder(
             args.input, args.output, settings(Options), settings(CommandOptions), args.shard
         )
+    elif args.shard != Shard():
+        raise ArtistError("--shard divides a folder of models. Name one.")
     else:
         commands.estimate_file(args.input, args.output, settings(Options), settings(CommandOptions))
 

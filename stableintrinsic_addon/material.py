@@ -25,6 +25,8 @@ from .pixels import data_image
 
 ORIGINAL_KEY = "stableintrinsic_original"
 """Holds the material an estimate was made from, which also keeps that one in the file; 0 for none."""
+MAP_KEY = "stableintrinsic_map"
+"""Names the map on each image node that an estimate adds."""
 INPUTS = {"albedo": "Base Color", "roughness": "Roughness", "metallic": "Metallic", "alpha": "Alpha"}
 
 
@@ -196,8 +198,7 @@ def _build(
 
     images = {channel: image for channel, image in images.items() if not is_kept(channel)}
     add_textures(shader, {channel: images[channel] for channel in INPUTS if channel in images}, uv_map)
-    for channel in images.keys() & schema.TEXTURES:
-        setattr(material.stableintrinsic, channel, images[channel])
+    material.stableintrinsic.lit, material.stableintrinsic.seen = images["lit"], images["seen"]
 
     ends = [node for node in tree.nodes if not node.outputs]
     used = {*ends, *(node for end in ends for entry in end.inputs for node in upstream(entry))}
@@ -212,7 +213,7 @@ def add_textures(shader: Node, images: dict[str, Image], uv_map: str) -> None:
     uv.uv_map, uv.location = uv_map, (shader.location.x - 760, shader.location.y)
     for row, channel in enumerate(images):
         texture = tree.nodes.new("ShaderNodeTexImage")
-        texture.image, texture.label = images[channel], channel.title()
+        texture.image, texture.label, texture[MAP_KEY] = images[channel], channel.title(), channel
         texture.location = (shader.location.x - 520, shader.location.y + 560 - 280 * row)
         tree.links.new(uv.outputs[0], texture.inputs[0])
         tree.links.new(texture.outputs[0], shader.inputs[INPUTS[channel]])

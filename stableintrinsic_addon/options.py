@@ -1,6 +1,7 @@
 """What the panel, the operator and the command can ask for."""
 
 import re
+import zlib
 from dataclasses import dataclass, field
 
 IMPORTERS = {
@@ -55,5 +56,14 @@ class DatasetOptions:
 
 
 def file_stem(name: str) -> str:
-    """An artist's name for something, as a name that every file system takes."""
-    return re.sub(r"\W+", "_", name)[:32]
+    """An artist's name for something, as one that fits Blender's images and every file system."""
+    stem = re.sub(r"\W+", "_", name)
+    return (
+        stem
+        if len(stem.encode()) <= 44
+        else f"{stem.encode()[:35].decode(errors='ignore')}_{checksum(name):08x}"
+    )
+
+
+def checksum(name: str) -> int:
+    return zlib.crc32(name.encode(errors="replace"))

@@ -49,6 +49,17 @@ def write_image(file: Path, pixels: np.ndarray, deep: bool = False) -> None:
         bpy.data.images.remove(image)
 
 
+def resized(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+    if pixels.shape[:2] == (height, width):
+        return pixels
+    image = data_image("Resize", pixels, floats=True)
+    try:
+        image.scale(width, height)
+        return read_pixels(image)[..., : pixels.shape[2]]
+    finally:
+        bpy.data.images.remove(image)
+
+
 def to_rec709(values: np.ndarray) -> np.ndarray:
     """Colours [...,3 or 4] of the scene's working space, which may be ACEScg, with the primaries of sRGB."""
     matrix = np.array([Color(primary).from_scene_linear_to_rec709_linear() for primary in np.eye(3)])

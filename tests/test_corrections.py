@@ -119,7 +119,7 @@ def test_a_glb_holds_the_corrections_and_leaves_the_scene_alone(item, tmp_path):
 
 
 def test_each_correction_does_what_it_says(item):
-    settings, albedo = item.active_material.stableintrinsic, shown(item, "albedo")
+    albedo = shown(item, "albedo")
     correct(item, brightness=0.5)
     assert gap(shown(item, "albedo"), albedo / 2) < 0.5
     source = to_srgb(shown(item, "albedo", item.active_material["stableintrinsic_original"], 256))
@@ -127,7 +127,7 @@ def test_each_correction_does_what_it_says(item):
     correct(item, brightness=1, strength=0)
     assert np.median(abs(source - to_srgb(shown(item, "albedo")))[source > 0]) < 1.5 / 255
     assert gap(to_srgb(albedo), source) > 20
-    settings.metallic.pixels = np.ones(4 * 128 * 128)
+    image_of(item.active_material, "Metallic").pixels = np.ones(4 * 128 * 128)
     assert shown(item, "metallic").max() == 1
     correct(item, no_metal=True, roughness_min=0.8)
     assert shown(item, "metallic").max() == 0 and (shown(item, "roughness")[albedo > 0] > 0.8).all()
@@ -163,7 +163,7 @@ def test_views_show_their_map_and_survive_reopening(item, tmp_path):
 
 
 def test_a_picked_patch_becomes_neutral(item):
-    image = item.active_material.stableintrinsic.albedo
+    image = image_of(item.active_material)
     image.pixels = (np.array(image.pixels).reshape(-1, 4) * [1, 0.9, 0.75, 1]).ravel()
     label = next(
         face
@@ -198,7 +198,7 @@ def test_orm_holds_real_occlusion(empty_scene, tmp_path):
     bpy.ops.stableintrinsic.estimate()
     floor.active_material.stableintrinsic.roughness_max = 0
     export(tmp_path, orm=True)
-    name = floor.active_material.stableintrinsic.albedo.name.removesuffix("albedo")
+    name = image_of(floor.active_material).name.removesuffix("albedo")
     orm = read(tmp_path / f"{name}orm.png")[1]
     x = (np.arange(64) + 0.5) / 16 - 2
     distance = np.sqrt(x**2 + x[:, None] ** 2 + 0.7**2)
@@ -277,3 +277,47 @@ def test_a_folder_is_one_batch_that_outlives_a_bad_file_and_resumes(addon, scan,
     assert cli.main(command) == 0 and "0 done, 1 done before" in capsys.readouterr().out
     result.write_text("the artist's own")
     assert cli.main(command) == 1 and result.read_text() == "the artist's own"
+
+
+def test_exports_follow_the_artists_own_edits(item, tmp_path):
+    correct(item, together=False, brightness=0.8)
+    assert item.material_slots[1].material.stableintrinsic.brightness == 1
+    shader = shader_of(material := item.active_material)
+    albedo = next(node for node in material.node_tree.nodes if node.label == "Albedo")
+    albedo.image = new_image(np.full((32, 32, 3), 0.8), "Retouched")
+    material.node_tree.links.remove(shader.inputs["Roughness"].links[0])
+    shader.inputs["Roughness"].default_value = 0.2
+    correct(item, brightness=0.5)
+    export(tmp_path, orm=True)
+    assert read(tmp_path / "Retouched_albedo.png")[1] == pytest.approx(
+        float(to_srgb(to_linear(np.array(0.8)) / 2)), abs=0.01
+    )
+    assert read(tmp_path / "Retouched_orm.png")[1][..., 1] == pytest.approx(0.2, abs=0.01)
+
+
+def test_a_kept_gloss_map_is_exported_for_every_object_that_shares_it(empty_scene, tmp_path):
+    material = textured(new_image(two_tone([0.8, 0.2, 0.2], [0.2, 0.2, 0.8])))
+    tree, shader = material.node_tree, shader_of(material)
+    gloss, invert = tree.nodes.new("ShaderNodeTexImage"), tree.nodes.new("ShaderNodeInvert")
+    gloss.image = new_image(np.zeros((8, 8, 3)))
+    for link in [
+        (gloss.outputs[0], invert.inputs[1]),
+        (invert.outputs[0], shader.inputs["Roughness"]),
+        (gloss.outputs[0], shader.inputs["Metallic"]),
+    ]:
+        tree.links.new(*link)
+    pair = [ball(material, location=(3 * side, 0, 0)) for side in range(2)]
+    for side, item in enumerate(pair):
+        item.name = f"SM_Cliff_Sandstone_Photoscan_With_A_Long_Name_LOD0_{side}"
+        item.select_set(True)
+        for corner in item.data.uv_layers[0].uv:
+            corner.vector.x = (corner.vector.x + side) / 2
+    bpy.ops.stableintrinsic.estimate()
+    for item in pair:
+        bpy.ops.object.select_all(action="DESELECT")
+        item.select_set(True)
+        export(tmp_path, export_format="glb")
+    export(tmp_path)
+    assert read(next(tmp_path.glob("*roughness.png")))[1][32, [16, 48]].min() == 1
+    assert len(results := list(tmp_path.glob("*.glb"))) == 2
+    assert shown(files.open_model(results[0])[0], "roughness", size=32).max() == 1

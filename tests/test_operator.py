@@ -6,6 +6,7 @@ import shutil
 import bpy
 import numpy as np
 import pytest
+from mathutils import Matrix
 
 from examples.sample import make_still_life
 from scenes import (
@@ -119,7 +120,14 @@ def test_photos_paint_a_bare_mesh_whichever_way_its_importer_turns_it(
     )
     index = tmp_path / "transforms.json"
     index.write_text(json.dumps(json.loads(index.read_text()) | {"mesh": mesh_file if named else None}))
-    (item,) = files.open_model(tmp_path / mesh_file)
+    (item,), tilt = files.open_model(tmp_path / mesh_file), Matrix.Rotation(0.6, 4, "Y")
+    if not named:
+        item.data.transform(tilt)
+        with pytest.raises(RuntimeError, match="does not line up"):
+            bpy.ops.stableintrinsic.estimate(photos=str(tmp_path))
+        item.data.transform(tilt.inverted())
+    elif mesh_file == "mesh.ply":
+        item.data.transform(tilt)  # as applying a transform does
     bpy.ops.stableintrinsic.estimate(photos=str(tmp_path), texture_size=256)
-    item.rotation_euler.zero()
+    item.matrix_world = tilt.inverted() if mesh_file == "mesh.ply" else Matrix.Identity(4)
     assert gain_db(tmp_path, lit, truth) > 3

@@ -152,7 +152,7 @@ texture.image.colorspace_settings.name = "sRGB Encoded Rec.709 (sRGB)"
 tree.links.new(gamma.outputs[0], texture.outputs[0].links[0].to_socket)
 tree.links.new(texture.outputs[0], gamma.inputs[0])
 bpy.ops.stableintrinsic.estimate(texture_size=256)
-print("SPACE", bpy.context.object.active_material.stableintrinsic.albedo.colorspace_settings.name)
+print("SPACE", bpy.data.images["Still_life_albedo"].colorspace_settings.name)
 jobs.finish(export_model(Path(sys.argv[2])))
 """
     command, config = [sys.executable, "-c", script, scan[0], tmp_path / "out.glb"], "ocio://cg-config-latest"

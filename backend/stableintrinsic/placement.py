@@ -16,18 +16,27 @@ from .geometry.cameras import Camera
 from .images import resize, sample_pixels
 from .texture.frames import read_frame_pixels
 
+LEAST_OVERLAP = 0.85
+_NEAR = 0.01  # of the diagonal
 _PROBE_PX, _PROBE_PHOTOS = 256, 6
 
 
 def place_frames(photos: Capture, placed: Mesh, candidates: np.ndarray) -> list[Frame]:
     """The frames under the best of the matrices [n,4,4], and the earliest of near equals."""
-    misfit = np.zeros(1) if np.allclose(candidates, candidates[0]) else None
-    if misfit is None and photos.mesh:
+    candidates, matrix = (
+        candidates[np.sort(np.unique(candidates.round(6), axis=0, return_index=True)[1])],
+        None,
+    )
+    if photos.mesh:
         with suppress(UserError):  # the capture's own mesh is only a hint here
-            misfit = _mesh_gaps(read_mesh(photos.mesh), placed, candidates)
-    if misfit is None:
-        misfit = _photo_misfit(photos.frames, Asset.from_mesh(placed), candidates)
-    return [_moved(frame, candidates[np.argmax(misfit <= misfit.min() * 1.05)]) for frame in photos.frames]
+            matrix = _by_mesh(read_mesh(photos.mesh).vertices, placed.vertices, candidates)
+    if matrix is None:
+        matrix = _by_photos(photos.frames, Asset.from_mesh(placed), candidates)
+    return [_moved(frame, matrix) for frame in photos.frames]
+
+
+def _best(misfit: np.ndarray) -> int:
+    return int(np.argmax(misfit <= misfit.min() * 1.05))
 
 
 def _moved(frame: Frame, matrix: np.ndarray) -> Frame:
@@ -35,29 +44,43 @@ def _moved(frame: Frame, matrix: np.ndarray) -> Frame:
     return frame if pose is None else replace(frame, camera_to_world=matrix @ pose)
 
 
-def _mesh_gaps(original: Mesh, placed: Mesh, candidates: np.ndarray) -> np.ndarray:
-    tree = cKDTree(placed.vertices[:: 1 + len(placed.vertices) // 200_000])
-    points = original.vertices[:: 1 + len(original.vertices) // 500]
-    return np.array(
-        [tree.query(points @ matrix[:3, :3].T + matrix[:3, 3])[0].mean() for matrix in candidates]
-    )
+def _by_mesh(original: np.ndarray, placed: np.ndarray, candidates: np.ndarray) -> np.ndarray | None:
+    """The matrix that takes the capture's vertices onto the placed ones, if there is one."""
+    step = 1 + len(original) // 500
+    points = np.pad(original[::step], ((0, 0), (0, 1)), constant_values=1)
+    near = _NEAR * np.linalg.norm(np.ptp(placed, axis=0))
+    if len(original) == len(placed):  # the same mesh, perhaps with its transform applied
+        fitted, _, rank, _ = np.linalg.lstsq(points, placed[::step], rcond=None)
+        if rank == 4 and abs(points @ fitted - placed[::step]).max() < near / 100:
+            return np.vstack([fitted.T, [0, 0, 0, 1]])
+    tree = cKDTree(placed[:: 1 + len(placed) // 200_000])
+    gaps = np.array([tree.query(points @ matrix[:3].T)[0].mean() for matrix in candidates])
+    return np.asarray(candidates[_best(gaps)]) if gaps.min() < near else None
 
 
-def _photo_misfit(frames: list[Frame], asset: Asset, candidates: np.ndarray) -> np.ndarray:
+def _by_photos(frames: list[Frame], asset: Asset, candidates: np.ndarray) -> np.ndarray:
     """Judges by the masks or, where there are none, by whether neighbouring photos agree on the surface."""
-    misfit = np.zeros(len(candidates))
+    misfit, overlaps = np.zeros(len(candidates)), []
     for frame in frames[:: 1 + len(frames) // _PROBE_PHOTOS]:
         image, cameras = _probe(frame, asset, candidates)
-        if image[..., 1].min() < 0.5:
-            misfit += [1.5 - _share_in_mask(asset, camera, image[..., 1:]) for camera in cameras]
-        elif len(frames) > 1:
+        if not (mask := image[..., 1] > 0.5).all():
+            outlines = torch.stack([asset.surface.look(camera)[0] for camera in cameras])
+            shared, areas = (outlines & mask).sum((1, 2)), outlines.sum((1, 2))
+            misfit += 1.5 - (shared / (outlines | mask).sum((1, 2)).clamp(min=1)).numpy()
+            overlaps.append(shared / areas.clamp(max=mask.sum()).clamp(min=1))  # either may hold more
+        elif len(frames) > 1 and len(candidates) > 1:
             others = [other for other in frames if other is not frame]
             beside = min(others, key=lambda other: float(np.linalg.norm(_position(other) - _position(frame))))
             second, its_cameras = _probe(beside, asset, candidates)
             misfit += [
                 2 - _agreement(asset, a, image, b, second) for a, b in zip(cameras, its_cameras, strict=True)
             ]
-    return misfit
+    if overlaps and torch.stack(overlaps)[:, _best(misfit)].quantile(0.6) < LEAST_OVERLAP:
+        raise UserError(
+            "The mesh does not line up with the photos' masks. If its transform was applied since the "
+            "cameras were solved, import it again."
+        )
+    return np.asarray(candidates[_best(misfit)])
 
 
 def _position(frame: Frame) -> np.ndarray:
@@ -72,11 +95,6 @@ def _probe(frame: Frame, asset: Asset, candidates: np.ndarray) -> tuple[Tensor, 
     small = resize(torch.cat([colour.mean(2, keepdim=True), alpha], 2), _PROBE_PX, _PROBE_PX)
     small[..., 0] = to_log(small[..., 0])
     return small, [camera.window((0, 0, width, height), _PROBE_PX, _PROBE_PX) for camera in cameras]
-
-
-def _share_in_mask(asset: Asset, camera: Camera, alpha: Tensor) -> float:
-    pixels, depth = camera.project(asset.outline)
-    return float(torch.where(depth > 0, sample_pixels(alpha, pixels)[:, 0], 0).mean())
 
 
 def _agreement(asset: Asset, camera: Camera, image: Tensor, other: Camera, other_image: Tensor) -> float:

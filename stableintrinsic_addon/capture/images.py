@@ -50,6 +50,8 @@ def export_image(image: Image, tile: int | None, stem: Path) -> tuple[Path, str]
     if stored.startswith(_FILE_MAGIC + _TILE_MAGIC * bool(tile)):  # far quicker than copying pixels
         stem.write_bytes(stored)
         return stem, "linear" if is_linear(image) else "srgb"
+    if tile and image.is_dirty:
+        raise ArtistError(f"'{image.name}' has unsaved changes. Save or pack it first.")
     if tile:
         raise ArtistError(
             f"Tile {tile} of '{image.name}' is not in a PNG, JPEG, TIFF or EXR file. Save it as one."

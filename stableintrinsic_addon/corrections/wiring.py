@@ -11,11 +11,8 @@ from bpy.types import Image, Material, Node, NodeSocket
 
 from ..capture.colours import feeding, surface_socket
 from ..material import INPUTS
-from .estimates import map_nodes, shader_of
+from .estimates import ADDED, map_nodes, shader_of
 from .formulas import Corrections
-
-_OURS = "stableintrinsic"
-"""Marks the nodes that are made here. On the last of a chain, it names the map."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ class Wire:
         """A new node, with this on its first input."""
         tree, before = self.socket.id_data, self.socket.node
         node = tree.nodes.new(kind)
-        node[_OURS], node.hide = "", True
+        node[ADDED], node.hide = "", True
         node.location = before.location.x + (260 if before.type == "TEX_IMAGE" else 0), before.location.y - 30
         tree.links.new(self.socket, node.inputs[0])
         return node
@@ -60,9 +57,11 @@ class Wire:
 def rewire(material: Material, corrections: Corrections, show: str = "RESULT") -> None:
     """Whatever the artist has linked to a map stays linked to its corrected form."""
     tree, settings, maps = material.node_tree, material.stableintrinsic, map_nodes(material)
-    for node in [node for node in tree.nodes if _OURS in node]:
-        if node[_OURS] in maps:
-            _link(maps[node[_OURS]].outputs[0], _foreign_users(node.outputs[0]))
+    for node in [node for node in tree.nodes if ADDED in node]:
+        if node[ADDED] in maps:
+            _link(maps[node[ADDED]].outputs[0], _foreign_users(node.outputs[0]))
+        elif node.type == "OUTPUT_MATERIAL" and (hidden := tree.nodes.get(node[ADDED])):
+            hidden.is_active_output = True
         tree.nodes.remove(node)
     if "albedo" not in maps:
         return
@@ -74,7 +73,7 @@ def rewire(material: Material, corrections: Corrections, show: str = "RESULT") -
         users = _foreign_users(node.outputs[0])
         end = corrections.apply(channel, Wire(node.outputs[0]), lit if settings.lit else None).socket
         if end.node != node:
-            end.node[_OURS] = channel
+            end.node[ADDED] = channel
             _link(end, users)
     tree.nodes.active = maps.get(show.lower(), maps["albedo"])  # the one that Solid shading shows
     if show != "RESULT":
@@ -94,7 +93,8 @@ def _show(material: Material, albedo: Node, show: str) -> None:
         return
     shown = wire.into("ShaderNodeBsdfPrincipled" if show == "BEFORE" else "ShaderNodeEmission")
     output = Wire(shown.outputs[0]).into("ShaderNodeOutputMaterial")
-    output.target = surface.node.target if surface else "ALL"
+    if surface:
+        output.target, output[ADDED] = surface.node.target, surface.node.name
     output.is_active_output = True
 
 
@@ -102,7 +102,7 @@ def _beside(albedo: Node, image: Image) -> Wire:
     """Another image, on the albedo's UVs."""
     tree = albedo.id_data
     node = tree.nodes.new("ShaderNodeTexImage")
-    node[_OURS], node.image, node.hide = "", image, True
+    node[ADDED], node.image, node.hide = "", image, True
     node.location = albedo.location.x, albedo.location.y + 50
     if uv := feeding(albedo.inputs[0]):
         tree.links.new(uv, node.inputs[0])
@@ -110,7 +110,7 @@ def _beside(albedo: Node, image: Image) -> Wire:
 
 
 def _foreign_users(output: NodeSocket) -> list[NodeSocket]:
-    return [link.to_socket for link in output.links if _OURS not in link.to_node]
+    return [link.to_socket for link in output.links if ADDED not in link.to_node]
 
 
 def _link(output: NodeSocket, users: list[NodeSocket]) -> None:

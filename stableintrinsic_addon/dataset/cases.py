@@ -1,7 +1,6 @@
 """The `dataset` command: each model under each of its skies, as photos and as a scan."""
 
 import tempfile
-import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from ..batch import Shard, find_models, run_batch
 from ..capture.format import schema
 from ..capture.studio import FOV_RAD
 from ..errors import ArtistError
-from ..options import DatasetOptions
+from ..options import DatasetOptions, checksum
 from ..pixels import to_rec709, to_srgb, write_image
 from .stage import Stage
 
@@ -36,7 +35,7 @@ def render_dataset(models: Path, skies: Path, output: Path, options: DatasetOpti
         stage = Stage(files[name], options)
         for lighting in missing(name):
             case = output / f"{name}-{lighting}"
-            rng = np.random.default_rng([options.seed, zlib.crc32(name.encode(errors="replace")), lighting])
+            rng = np.random.default_rng([options.seed, checksum(name), lighting])
             case.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=".partial-", dir=case.parent) as folder:
                 _write_case(stage, sky_files[rng.integers(len(sky_files))], rng, Path(folder) / "case")

@@ -6,7 +6,7 @@ that the artist has since painted on is theirs.
 
 import hashlib
 import json
-import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -30,7 +30,7 @@ def is_made_from(path: Path, recipe: str) -> bool:
 @contextmanager
 def writing(path: Path, overwrite: bool = False, recipe: str = "") -> Iterator[Path]:
     """Gives a file to write, in the same folder, which becomes `path` if all goes well."""
-    partial = path.with_name(f".{os.getpid()}-partial{path.suffix}")
+    partial = path.with_name(f".{uuid.uuid4().hex}-partial{path.suffix}")
     try:
         (path.parent / LEDGER).mkdir(parents=True, exist_ok=True)
         yield partial

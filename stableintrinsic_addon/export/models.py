@@ -5,9 +5,10 @@ from pathlib import Path
 import bpy
 from bpy.types import Material, Object
 
+from ..capture.colours import upstream
 from ..capture.format import schema
 from ..capture.scratch import Scratch, working_folder
-from ..corrections.estimates import estimates_on, map_nodes, shader_of, uv_map_of
+from ..corrections.estimates import estimates_on, map_nodes, shader_input, shader_of, uv_map_of, wired_maps
 from ..corrections.formulas import Corrections
 from ..corrections.wiring import rewire
 from ..jobs import Job
@@ -16,6 +17,7 @@ from .ledger import check_free, writing
 from .sheets import Sheet, sheets_of
 from .textures import write_map
 
+_GLTF_NODES = ("TEX_IMAGE", "SEPARATE_COLOR", "UVMAP", "TEX_COORD", "MAPPING", "REROUTE")
 # Old vertex colours hold the light, and glTF would multiply the albedo by them.
 _GLTF = {"export_all_vertex_colors": False, "export_active_vertex_color_when_no_material": False}
 
@@ -32,10 +34,10 @@ def export_model(
         return
 
     objects = selection or [item for item in bpy.context.view_layer.objects if item.visible_get()]
-    sheets = [sheet for sheet in sheets_of(objects) if _needs_flattening(sheet.materials[0])]
+    sheets = sheets_of(objects)
     with working_folder() as work:
         for sheet in sheets:
-            for channel in schema.MAPS:
+            for channel in _to_flatten(sheet.materials[0]):
                 values = yield from sheet.finished(channel)
                 write_map(work / sheet.atlas.file_name(channel), channel, values, "png")
         yield "Writing the GLB", 0.9
@@ -67,10 +69,22 @@ def glb_losses(objects: list[Object]) -> list[str]:
     ]
 
 
-def _needs_flattening(material: Material) -> bool:
-    """glTF holds no corrections, and has one image, on one UV map, for roughness and metallic."""
-    nodes = map_nodes(material)
-    return Corrections.of(material.stableintrinsic) != Corrections() or len(nodes) == 2
+def _to_flatten(material: Material) -> list[str]:
+    """The maps that glTF cannot hold as they are wired. It has one image for roughness and metallic."""
+    ours, corrected = wired_maps(material), Corrections.of(material.stableintrinsic) != Corrections()
+    theirs = {
+        key: nodes
+        for key in schema.MAPS
+        if key not in ours and (nodes := list(upstream(shader_input(key, material))))
+    }
+    packed = {"roughness", "metallic"}
+    odd = any(
+        node.type not in _GLTF_NODES and (node.type != "MATH" or node.operation != "MULTIPLY")
+        for key in packed
+        for node in theirs.get(key, [])
+    )
+    mixed = packed & ours.keys() and (corrected or packed & theirs.keys())
+    return ["albedo"] * (corrected or "albedo" in theirs) + sorted(packed) * bool(odd or mixed)
 
 
 def _stand_in(
@@ -82,12 +96,12 @@ def _stand_in(
     copy = scratch.own(material.copy())
     copy.name = name
     rewire(copy, Corrections())
-    if sheet and (shader := shader_of(copy)):
+    if sheet and (channels := _to_flatten(material)):
         images = {
             key: scratch.own(load_texture(folder / sheet.atlas.file_name(key), key, sheet.atlas.tile))
-            for key in schema.MAPS
+            for key in channels
         }
-        add_textures(shader, images, uv_map_of(map_nodes(copy)["albedo"]))
+        add_textures(shader_of(copy), images, uv_map_of(map_nodes(copy)["albedo"]))
     for slot in (slot for item in objects for slot in item.material_slots if slot.material == material):
         scratch.set(slot, material=copy)
 

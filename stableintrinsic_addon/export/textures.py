@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 from bpy.types import Object
 
-from ..capture.format import schema
 from ..capture.scratch import working_folder
 from ..errors import ArtistError
 from ..jobs import Job, within
@@ -24,7 +23,8 @@ def export_textures(
     def file_for(sheet: Sheet, channel: str) -> Path:
         return (folder / sheet.atlas.file_name(channel)).with_suffix(".exr" if kind == "exr" else ".png")
 
-    files = [file_for(sheet, key) for sheet in sheets for key in (("albedo", "orm") if orm else schema.MAPS)]
+    packed = dict.fromkeys(("roughness", "metallic"), "orm") if orm else {}
+    files = sorted({file_for(sheet, packed.get(key, key)) for sheet in sheets for key in sheet.channels})
     for file in [] if overwrite else files:
         check_free(file)
     with working_folder() as work:
@@ -32,10 +32,11 @@ def export_textures(
             yield from within(cast_occlusion(sheets, work), 0, 0.5)
         for index, sheet in enumerate(sheets):
             maps, share = {}, 0.5 + 0.5 * index / len(sheets)
-            for channel in schema.MAPS:
+            for channel in sheet.channels:
                 maps[channel] = yield from within(sheet.finished(channel), share, share)
             if orm:
-                occlusion = read_image(work / sheet.atlas.file_name("occlusion"))[..., :1]
+                cast = work / sheet.atlas.file_name("occlusion")
+                occlusion = read_image(cast)[..., :1] if cast.exists() else np.ones_like(maps["metallic"])
                 maps["orm"] = np.dstack([occlusion, maps.pop("roughness"), maps.pop("metallic")])
             for channel, values in maps.items():
                 with writing(file_for(sheet, channel), overwrite) as partial:

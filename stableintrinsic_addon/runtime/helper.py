@@ -62,8 +62,7 @@ def run_aside(
         command = [sys.executable, "-B", "-c", _START]
         if bpy.app.binary_path:
             command = [bpy.app.binary_path, "--background", "--factory-startup", "--python-expr", _START]
-        variables = dict.fromkeys(("TMPDIR", "TEMP", "TMP", "STABLEINTRINSIC_CALL"), str(folder))
-        with closing(Child(command, STABLEINTRINSIC_ROOT=str(ROOT), **variables)) as child:
+        with closing(Child(command, folder, STABLEINTRINSIC_ROOT=str(ROOT))) as child:
             event = yield from child.follow(progress)
             if "done" not in event:
                 stopped = (
@@ -75,7 +74,7 @@ def run_aside(
 
 def serve() -> None:
     """The second Blender's side."""
-    folder, events = Path(os.environ["STABLEINTRINSIC_CALL"]), os.fdopen(os.dup(1), "w")
+    folder, events = Path(os.environ["TMPDIR"]), os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what Blender prints must not get among the events
 
     def send(**event: object) -> None:

@@ -6,7 +6,7 @@ import shutil
 import sys
 import tomllib
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -52,10 +52,17 @@ def install(build: Build, online: bool = False) -> Job[str]:
                     )
         shutil.rmtree(scratch)
         lines = yield from within(check_backend(str(python_in(fresh))), 0.9, 1)
-        remove()
+        backend.stop()
+        _delete(old := folder.with_name("stableintrinsic-old"))
+        if folder.exists():
+            folder.rename(old)  # on Windows this fails, and changes nothing, while another Blender uses it
         fresh.rename(folder)
+        with suppress(OSError):
+            _delete(old)
     except OSError as error:
-        raise ArtistError(f"Cannot install into {folder.parent} ({error}). Choose another folder.") from error
+        raise ArtistError(
+            f"Cannot install into {folder.parent} ({error}). Close other Blenders, or choose another folder."
+        ) from error
     finally:
         _delete(fresh)
     return f"Installed in {folder}. {lines[-2]}"
@@ -110,8 +117,7 @@ def _check_windows(folder: Path, libraries: Any) -> None:
 
 
 def _run(stage: str, command: Sequence[object], scratch: Path) -> Job[None]:
-    variables = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(scratch)) | {"PYTHONPATH": ""}
-    with closing(Child(command, **variables)) as child:
+    with closing(Child(command, scratch, PYTHONPATH="")) as child:
         if (yield from child.follow((stage, 0))).get("exit"):
             raise ArtistError(f"{stage} failed: {child.last_words()} Check the connection and try again.")
 

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Thread
 from typing import IO, Any
@@ -18,8 +19,10 @@ POLL_SECONDS = 0.02
 
 
 class Child:
-    def __init__(self, command: Sequence[object], **variables: str) -> None:
-        """`variables` are added to the environment."""
+    def __init__(self, command: Sequence[object], temporary: Path | None = None, **variables: str) -> None:
+        """`variables` are added to the environment. With `temporary`, a kill leaves files only there."""
+        if temporary:
+            variables |= dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(temporary))
         self.said: list[str] = []
         self._lines: SimpleQueue[bytes] = SimpleQueue()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115

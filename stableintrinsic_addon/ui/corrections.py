@@ -33,10 +33,10 @@ def _setting(kind: Any, key: str, name: str, description: str, **values: Any) ->
         if not is_estimate(material := settings.id_data):
             return
         rewire(material, Corrections.of(settings), settings.show)
-        if not _spreading:
+        if settings.together and not _spreading:
             _spreading.append(material)
             try:
-                for other in siblings(material):
+                for other in (m for m in siblings(material) if m.stableintrinsic.together):
                     setattr(other.stableintrinsic, key, getattr(settings, key))
             finally:
                 _spreading.clear()
@@ -47,10 +47,13 @@ def _setting(kind: Any, key: str, name: str, description: str, **values: Any) ->
 class MaterialSettings(bpy.types.PropertyGroup):
     __annotations__ = {
         "run": StringProperty(description="Shared by the materials of one estimate"),
-        **{
-            key: PointerProperty(type=bpy.types.Image)
-            for key in ("albedo", "roughness", "metallic", "lit", "seen")
-        },
+        "together": BoolProperty(
+            name="With the Others",
+            description="Correct this material together with the others of its estimate",
+            default=True,
+            options=set(),
+        ),
+        **{key: PointerProperty(type=bpy.types.Image) for key in ("lit", "seen")},
         **_setting(
             EnumProperty,
             "show",

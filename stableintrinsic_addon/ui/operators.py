@@ -97,7 +97,10 @@ class PickWhite(Operator):
         view = region, region.data, (event.mouse_x - region.x, event.mouse_y - region.y)
         ray = region_2d_to_origin_3d(*view), region_2d_to_vector_3d(*view)
         hit, point, _, _, item, _ = context.scene.ray_cast(context.evaluated_depsgraph_get(), *ray)
-        return self._pick(item.original, point) if hit and item.type == "MESH" else {"CANCELLED"}
+        if not hit or item.type != "MESH":
+            self.report({"WARNING"}, "There is no mesh under the mouse")
+            return {"CANCELLED"}
+        return self._pick(item.original, point)
 
     def cancel(self, context: Context) -> None:
         context.window.cursor_modal_restore()

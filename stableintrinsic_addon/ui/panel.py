@@ -54,8 +54,12 @@ class CorrectPanel(_Sidebar, Panel):
         return _estimate_on_active(context) is not None
 
     def draw(self, context: Context) -> None:
+        from ..corrections.estimates import map_nodes, siblings
+
         material = _estimate_on_active(context)
         assert material
+        if context.space_data.shading.type in ("SOLID", "WIREFRAME"):
+            self.layout.prop_enum(context.space_data.shading, "type", "MATERIAL", text="Preview Corrections")
         settings, buttons = (
             material.stableintrinsic,
             self.layout.grid_flow(row_major=True, columns=2, align=True),
@@ -73,10 +77,12 @@ class CorrectPanel(_Sidebar, Panel):
         white = column.row(align=True)
         white.prop(settings, "white")
         white.operator(PickWhite.bl_idname, text="", icon="EYEDROPPER")
-        span = row(settings.roughness or not settings.run)
+        span = row("roughness" in map_nodes(material))
         span.prop(settings, "roughness_min", slider=True)
         span.prop(settings, "roughness_max", text="Max", slider=True)
-        row(settings.metallic or not settings.run).prop(settings, "no_metal")
+        row("metallic" in map_nodes(material)).prop(settings, "no_metal")
+        if siblings(material):
+            column.prop(settings, "together")
 
 
 class ExportPanel(_Sidebar, Panel):

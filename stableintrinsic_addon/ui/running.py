@@ -56,16 +56,17 @@ class JobOperator:
             handlers.append(_ask_to_cancel)
         with context.temp_override(window=window):
             manager.modal_handler_add(self)
+        redraw(context)
         return {"RUNNING_MODAL"}
 
     def modal(self, context: Context, event: Event) -> set[str]:
-        if status.cancelling or (event.type == "ESC" and self.in_scene):
+        if status.cancelling or (event.type == "ESC" and event.value == "PRESS" and self.in_scene):
             self.cancel(context)
             status.message, status.warnings, status.failed = "Cancelled", [], False
             return {"CANCELLED"}
         if event.type != "TIMER":
             return {"PASS_THROUGH"}
-        result, until = None, time.monotonic() + BUSY_SECONDS
+        result, shown, until = None, status.progress, time.monotonic() + BUSY_SECONDS
         try:
             while time.monotonic() < until:
                 status.progress = next(self._job)
@@ -79,7 +80,8 @@ class JobOperator:
         finally:
             if result is None:
                 self.cancel(context)
-        redraw(context)
+        if status.progress != shown:
+            redraw(context)
         return result
 
     def cancel(self, context: Context) -> None:
@@ -115,8 +117,9 @@ class Cancel(bpy.types.Operator):
 def redraw(context: Context) -> None:
     for window in context.window_manager.windows:
         for area in window.screen.areas:
-            if area.type in ("VIEW_3D", "PREFERENCES"):
-                area.tag_redraw()
+            for region in area.regions:
+                if (area.type, region.type) in (("VIEW_3D", "UI"), ("PREFERENCES", "WINDOW")):
+                    region.tag_redraw()
 
 
 _UNDO_HANDLERS = bpy.app.handlers.undo_pre, bpy.app.handlers.redo_pre  # undo frees what a job refers to
