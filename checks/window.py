@@ -137,7 +137,7 @@ def session() -> Steps:
     bpy.ops.wm.open_mainfile(filepath=str(FOLDER / "saved.blend"))
     yield 1
     assert min(material().stableintrinsic.white) == white
-    yield from press("LEFTMOUSE", (yield from find("stableintrinsic.export")))
+    yield from press("LEFTMOUSE", (yield from find("stableintrinsic.export(")))
     yield from until(lambda: status.message.startswith("Wrote 3 textures"), 60)
     yield from screenshot("6-reopened")
 

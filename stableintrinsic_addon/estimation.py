@@ -59,6 +59,7 @@ def _capture(
     source = choose_source(snapshots, options)
     check_inputs(snapshots, source, options)
     yield "Checking the UVs", 0.1
+
     added = yield from choose_layouts(snapshots, file_stem(snapshots[0].item.name), source)
     capture = yield from assemble(snapshots, folder, source, options.texture_size)
     targets = []

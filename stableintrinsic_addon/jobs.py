@@ -1,6 +1,7 @@
 """Slow work is a generator that yields progress often, and returns its result. Closing it cancels it."""
 
 from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 Result = TypeVar("Result")
@@ -17,6 +18,16 @@ def finish(job: Job[Result], show: Callable[[str, float], object] = lambda stage
         except StopIteration as end:
             result: Result = end.value
             return result
+
+
+def in_thread(progress: Progress, work: Callable[[], Result]) -> Job[Result]:
+    """For long sums in numpy. The work must not touch bpy or files, since cancelling only abandons it."""
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(work)
+    pool.shutdown(wait=False)
+    while not wait([future], 0.02).done:
+        yield progress
+    return future.result()
 
 
 def within(

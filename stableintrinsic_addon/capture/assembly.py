@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from ..errors import ArtistError
-from ..jobs import Job
+from ..jobs import Job, in_thread
 from ..pixels import to_rec709
 from .baking import bake_input
 from .colours import alpha_socket, colour_socket, feeding
@@ -18,15 +18,19 @@ from .layout import UV_NAME, uses_tiles
 from .meshes import Part, Snapshot
 from .surroundings import surroundings
 
+_GATHERING = "Gathering the mesh and its colours", 0.3
+
 
 def assemble(snapshots: list[Snapshot], folder: Path, source: str, texture_size: int) -> Job[schema.Capture]:
     """Write the mesh and any source textures into `folder`."""
     atlases: dict[tuple[str, int | None], schema.Atlas] = {}
     colours, pieces, first_vertex = _SourceColours(folder), [], 0
     for number, snapshot in enumerate(snapshots):
-        normals = snapshot.normals if source == "render" else snapshot.likely_normals
+        normals = yield from in_thread(
+            _GATHERING, partial(getattr, snapshot, "normals" if source == "render" else "likely_normals")
+        )
         for part, tile, rows in _by_tile(snapshot):
-            yield "Gathering the mesh and its colours", 0.3
+            yield _GATHERING
             key = (part.texture_set, tile if uses_tiles(part) else None)
             bits = 16 if source == "texture" and part.colour.image and part.colour.image.is_float else 8
             atlas = schema.Atlas(
@@ -48,7 +52,7 @@ def assemble(snapshots: list[Snapshot], folder: Path, source: str, texture_size:
     columns = {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
     if not any(material.vertex_colours for material in colours.materials):
         columns.pop("colours", None)
-    yield "Gathering the mesh and its colours", 0.35
+    yield _GATHERING
     vertices = np.concatenate([snapshot.vertices for snapshot in snapshots])
     schema.write_mesh_arrays(schema.Mesh(vertices, **columns, **surroundings(snapshots)), folder / "mesh.npz")
     return schema.Capture([], folder / "mesh.npz", colours.materials, list(atlases.values()))

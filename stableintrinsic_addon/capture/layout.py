@@ -1,11 +1,12 @@
 """Chooses the UVs for the new textures: the artist's own where they serve, else a new map."""
 
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 
 from ..errors import ArtistError
-from ..jobs import Job
+from ..jobs import Job, in_thread
 from ..material import add_uv_map
 from .images import is_tiled
 from .meshes import Part, Snapshot, take_snapshot
@@ -36,7 +37,7 @@ def choose_layouts(
                 part.colour.uv_map,
                 f"{stem}_{index + 1}" if len(groups) > 1 else stem,
             )
-        lacking += [] if _serves(members) else members
+        lacking += [] if (yield from _check(members)) else members
     if not lacking:
         return {}
 
@@ -48,10 +49,10 @@ def choose_layouts(
     for name in [name for name in lacking[0][0].uv_maps if name.startswith(UV_NAME)] or [UV_NAME]:
         for _, part in lacking:
             part.uv_map, part.texture_set = name, stem
-        if _serves(lacking, may_overlap):
+        if (yield from _check(lacking, may_overlap)):
             return {}
     added = yield from _add_layout(lacking)
-    if modified and not _serves(lacking, may_overlap):
+    if modified and not (yield from _check(lacking, may_overlap)):
         raise ArtistError(
             f"The modifiers of '{modified[0].name}' drop its UVs or make them overlap. Apply them first."
         )
@@ -84,7 +85,13 @@ def uses_tiles(part: Part) -> bool:
     return is_tiled(part.colour.image) and not part.uv_map.startswith(UV_NAME)
 
 
-def _serves(members: Members, may_overlap: bool = False) -> bool:
+def _check(members: Members, may_overlap: bool = False) -> Job[bool]:
+    return in_thread(
+        ("Checking the UVs", 0.1), partial(_serves, members, may_overlap, uses_tiles(members[0][1]))
+    )
+
+
+def _serves(members: Members, may_overlap: bool, tiled: bool) -> bool:
     """Whether the UVs give the surface room, each texel to one place, without crossing a tile's edge."""
     if any(part.uv_map not in snapshot.uv_maps for snapshot, part in members):
         return False
@@ -101,7 +108,7 @@ def _serves(members: Members, may_overlap: bool = False) -> bool:
         return False
     if may_overlap:
         return True
-    if not uses_tiles(members[0][1]):
+    if not tiled:
         uv = uv - tiles
 
     # Scatter points over the layout: two that share a cell should be neighbours on the surface.

@@ -9,7 +9,7 @@ from bpy.types import Object
 from ..errors import ArtistError
 from ..jobs import Job
 from ..runtime.helper import run_aside
-from .meshes import read
+from .meshes import corner_vertices, face_slots, read
 from .scratch import Scratch
 
 ATTEMPTS = ((0, 0.003), (3, 0.001), (12, 0.0002))
@@ -23,14 +23,11 @@ def unwrap(slots: dict[Object, list[int]]) -> Job[dict[Object, np.ndarray]]:
     for item, wanted in slots.items():
         mesh = item.data
         totals = read(mesh.polygons, "loop_total", 1, np.int32)[:, 0]
-        slot = read(mesh.polygons, "material_index", 1, np.int32)[:, 0].clip(
-            0, max(len(item.material_slots) - 1, 0)
-        )
-        if not (faces := np.isin(slot, wanted)).any():
+        if not (faces := np.isin(face_slots(mesh, len(item.material_slots)), wanted)).any():
             raise ArtistError(f"The faces of '{item.name}' come from its modifiers. Apply them first.")
         chosen.append(np.repeat(faces, totals))
         counts.append(totals[faces])
-        corners = read(mesh.loops, "vertex_index", 1, np.int32)[chosen[-1], 0]
+        corners = corner_vertices(mesh)[chosen[-1]]
         points.append(
             read(mesh.attributes["position"].data, "vector", 3)[corners] * item.matrix_world.to_scale()
         )
