@@ -3,6 +3,7 @@
 It runs on any bpy, and imports nothing from the checkout.
 """
 
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -58,3 +59,4 @@ def main(archive: Path, scan: Path, folder: Path) -> None:
 
 if __name__ == "__main__":
     main(*map(Path, sys.argv[-3:]))
+    os._exit(0)  # the bpy 4.2 module crashes as the interpreter ends

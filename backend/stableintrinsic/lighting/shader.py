@@ -69,7 +69,7 @@ def shade(
     glossy = glossy.lerp(irradiance, material.roughness**2)  # a rough lobe leans to the normal
 
     cosine = (normal * to_eye).sum(1, keepdim=True).clamp(0, 1)
-    grazing = (1 - cosine) ** 5 * (1 - 0.9 * material.roughness)
+    grazing = (1 - cosine) ** 5 * (0.06 + 0.94 * (1 - material.roughness) ** 2)
     coat = (DIELECTRIC_REFLECTANCE + (1 - DIELECTRIC_REFLECTANCE) * grazing) * (
         1 - 0.4 * material.roughness**2
     )
