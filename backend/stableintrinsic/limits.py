@@ -25,11 +25,7 @@ class JobSize:
         """Blender and the backend together, from measured runs."""
         per_texel = 100 if self.photos else 50
         return (
-            8e8
-            + 1100 * self.triangles
-            + 2e6 * self.photos
-            + per_texel * self.texels
-            + 14 * self.source_pixels
+            8e8 + 900 * self.triangles + 2e6 * self.photos + per_texel * self.texels + 14 * self.source_pixels
         )
 
     def check(self) -> None:

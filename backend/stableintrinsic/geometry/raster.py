@@ -28,8 +28,12 @@ class Texels:
     def padded(self, values: np.ndarray) -> np.ndarray:
         """An image of per-texel values [N,C], in which bare texels copy the nearest covered one."""
         covered = np.zeros(self.height * self.width, bool)
-        covered[self.index] = True
-        return values.take(nearest_covered(covered.reshape(self.height, self.width)), 0)
+        covered[self.index.numpy()] = True
+        nearest = nearest_covered(covered.reshape(self.height, self.width))
+        image = np.empty((*nearest.shape, *values.shape[1:]), values.dtype)
+        for rows in spans(self.height, max(1, TEXELS_PER_BAND // self.width)):
+            image[rows] = values.take(nearest[rows], 0)
+        return image
 
 
 class UvLayout:
@@ -55,9 +59,8 @@ class UvLayout:
                 thin.barycentric[extra],
             )
             covered = (hits.face >= 0).nonzero()[:, 0]
-            found.append(
-                (covered + rows.start * width, self.faces[hits.face[covered]], hits.barycentric[covered])
-            )
+            index, face = covered + rows.start * width, self.faces[hits.face[covered]]
+            found.append((index.int(), face.int(), hits.barycentric[covered]))  # longs would add 2 GB at 16K
         index, face, barycentric = (torch.cat(column) for column in zip(*found, strict=True))
         return Texels(width, height, index, Hits(face, barycentric))
 
