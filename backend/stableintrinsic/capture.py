@@ -1,18 +1,19 @@
 """The capture format: a NeRF-style `transforms.json` and the files it names.
 
-Blender loads this too, so it imports numpy and the standard library only.
+Blender loads this too, so it needs numpy and the standard library only.
 docs/captures.md describes the format.
 """
 
-import glob
 import json
 import math
 import zipfile
 from dataclasses import asdict, dataclass, field
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from .paths import as_written, find_file
 
 CAPTURE_VERSION = 1
 INDEX_FILE = "transforms.json"
@@ -135,10 +136,10 @@ def read_capture(folder: Path) -> Capture:
         if stored.get("capture_version", 0) > CAPTURE_VERSION:
             raise CaptureError(f"{index} was made by a newer release. Update StableIntrinsic.")
         return Capture(
-            frames=[read_frame(folder, stored | frame) for frame in stored.get("frames", [])],
-            mesh=_find_file(folder, stored["mesh"], ()) or _path(folder, stored["mesh"])
-            if stored.get("mesh")
-            else None,
+            frames=[
+                read_frame(folder, stored | {"name": None} | frame) for frame in stored.get("frames", [])
+            ],
+            mesh=_path(folder, stored.get("mesh")),
             materials=[
                 SourceMaterial(
                     **entry
@@ -206,37 +207,14 @@ def smoothed(flat: np.ndarray, smooth: np.ndarray) -> np.ndarray:
 
 
 def _path(folder: Path, name: str | None) -> Path | None:
-    return folder / name.replace("\\", "/") if name else None
-
-
-def find_image(folder: Path, name: str) -> Path | None:
-    """NeRF's own files leave the suffix off."""
-    return _find_file(folder, name, IMAGE_SUFFIXES)
-
-
-def _find_file(folder: Path, name: str, suffixes: tuple[str, ...]) -> Path | None:
-    """Another machine's absolute path is found by its last parts, and a name from Windows in any case."""
-    written = PureWindowsPath(name)
-    tails = [
-        folder.joinpath(*written.parts[start:]) for start in range(1, len(written.parts)) if written.root
-    ]
-    wanted = [Path(f"{path}{end}") for path in (_path(folder, name), *tails) for end in ("", *suffixes)]
-    if exact := next(filter(Path.is_file, wanted), None):
-        return exact
-    loose = (
-        folder.glob(_any_case(path.relative_to(folder))) for path in wanted if path.is_relative_to(folder)
-    )
-    return next((file for files in loose for file in files if file.is_file()), None)
-
-
-def _any_case(path: Path) -> str:
-    return "".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else glob.escape(c) for c in path.as_posix())
+    return (find_file(folder, name) or as_written(folder, name)) if name else None
 
 
 def _image_path(folder: Path, name: str) -> Path:
-    if path := find_image(folder, name):
+    """NeRF's own files leave the suffix off."""
+    if path := find_file(folder, name, IMAGE_SUFFIXES):
         return path
-    raise CaptureError(f"The image {_path(folder, name)} is missing. Restore it or correct its path.")
+    raise CaptureError(f"The image {as_written(folder, name)} is missing. Restore it or correct its path.")
 
 
 def read_frame(folder: Path, entry: dict[str, Any]) -> Frame:

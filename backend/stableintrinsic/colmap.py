@@ -1,4 +1,4 @@
-"""COLMAP projects as captures. Blender loads this too, so it imports numpy and the standard library only."""
+"""COLMAP projects as captures. Blender loads this too, so it needs numpy and the standard library only."""
 
 import struct
 from collections.abc import Iterator
@@ -7,7 +7,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from .capture import INDEX_FILE, Capture, CaptureError, Frame, find_image, read_capture, read_frame
+from .capture import INDEX_FILE, Capture, CaptureError, Frame, read_capture, read_frame
+from .paths import find_file
 
 _MODEL_FOLDERS = ("sparse/0", "sparse", "colmap/sparse/0", ".")
 _MESHES = ("mesh.ply", "meshed-poisson.ply", "meshed-delaunay.ply")
@@ -62,7 +63,7 @@ def _frame(roots: list[Path], pose: list[float], lens: dict[str, float], name: s
     matrix = np.c_[to_world * [1, -1, -1], -to_world @ pose[4:]]
 
     places = [root / place for root in roots for place in ("images", ".")]
-    home = next((place for place in places if find_image(place, name)), places[0])
+    home = next((place for place in places if find_file(place, name)), places[0])
     names = f"{name}.png", f"{name.rpartition('.')[0]}.png", name
     masks = (mask for root in roots for own in names if (mask := root / "masks" / own).is_file())
     entry = {"file_path": name, "transform_matrix": matrix, "exif": "ignore", **lens}
