@@ -127,6 +127,8 @@ def _button(
     icon: str,
     names: Iterable[str],
 ) -> None:
+    if status.progress:  # a button that is greyed under the mouse would stay grey until the mouse leaves
+        return
     row = layout.row()
     row.scale_y = 1.4
     button = row.operator(operator.bl_idname, icon=icon)
