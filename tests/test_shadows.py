@@ -70,4 +70,4 @@ def test_creases_finer_than_a_network_pixel_lose_their_shadow_and_gain_no_glow(i
         lit = scan(item, 512, [], samples=8)
         assert lit[:, inside].mean() / lit[:, plain].mean() < 0.55
     albedo = albedo_of(item)
-    assert 0.78 < albedo[:, inside].mean() / albedo[:, plain].mean() < 1.15
+    assert 0.85 < albedo[:, inside].mean() / albedo[:, plain].mean() < 1.15
