@@ -11,7 +11,15 @@ from PIL import Image, ImageDraw, ImageFont
 
 from stableintrinsic_addon.capture.colours import colour_socket, has_nodes
 from stableintrinsic_addon.capture.meshes import take_snapshot
-from stableintrinsic_addon.capture.studio import FOV_RAD, Lamp, lamp_sky, orbit_pose, set_up_cycles, sky_world
+from stableintrinsic_addon.capture.studio import (
+    FOV_RAD,
+    Lamp,
+    bounding_sphere,
+    lamp_sky,
+    orbit_pose,
+    set_up_cycles,
+    sky_world,
+)
 from stableintrinsic_addon.files import open_model
 from stableintrinsic_addon.material import show_inputs, with_nodes
 
@@ -40,9 +48,7 @@ def write_sheet(before: Path, after: Path, output: Path) -> None:
 
 def _tiles(model: Path, inputs: list[str]) -> list[Image.Image]:
     objects, scene = open_model(model), bpy.context.scene
-    vertices = np.concatenate([take_snapshot(item).vertices for item in objects])
-    centre = (vertices.min(0) + vertices.max(0)) / 2
-    radius = float(np.linalg.norm(vertices - centre, axis=1).max())
+    centre, radius = bounding_sphere(np.concatenate([take_snapshot(item).vertices for item in objects]))
     scene.camera = bpy.data.objects.new("Camera", bpy.data.cameras.new("Camera"))
     scene.camera.data.angle, scene.camera.data.clip_start, scene.camera.data.clip_end = (
         FOV_RAD,

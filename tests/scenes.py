@@ -11,6 +11,9 @@ from stableintrinsic_addon.export.models import export_model
 from stableintrinsic_addon.jobs import finish
 from stableintrinsic_addon.material import with_nodes
 
+POSE = orbit_pose((0, 0, 0.6), 1.4, -1.4, 0.45)
+"""A view of the sample."""
+
 
 def pixels_of(image):
     return np.array(image.pixels[:], np.float32).reshape(image.size[1], image.size[0], -1)[::-1, :, :3]
@@ -97,6 +100,13 @@ def render_base_colour(path, pose):
         tree.nodes.remove(glow)
         tree.links.new(source, surface)
     return pixels
+
+
+def gain_db(folder, lit, truth):
+    """How much nearer the truth the scene's base colour is than the `lit` picture."""
+    solid = truth[..., 3] == 1
+    found = render_base_colour(folder / "found.png", POSE)
+    return psnr(found[solid][:, :3], truth[solid][:, :3]) - psnr(lit[solid][:, :3], truth[solid][:, :3])
 
 
 def photograph(folder, centre, radius, views=4):

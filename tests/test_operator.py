@@ -10,10 +10,11 @@ from mathutils import Matrix
 
 from examples.sample import make_still_life
 from scenes import (
+    POSE,
+    gain_db,
     image_of,
     photograph,
     pixels_of,
-    psnr,
     render,
     render_base_colour,
     save,
@@ -22,17 +23,8 @@ from scenes import (
 )
 from stableintrinsic_addon import files
 from stableintrinsic_addon.capture import renders
-from stableintrinsic_addon.capture.studio import orbit_pose
 
 pytestmark = pytest.mark.usefixtures("addon")
-POSE = orbit_pose((0, 0, 0.6), 1.4, -1.4, 0.45)
-
-
-def gain_db(folder, lit, truth):
-    """How much nearer the truth the scene's base colour is than the `lit` picture."""
-    solid = truth[..., 3] == 1
-    found = render_base_colour(folder / "found.png", POSE)
-    return psnr(found[solid][:, :3], truth[solid][:, :3]) - psnr(lit[solid][:, :3], truth[solid][:, :3])
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """Cameras from COLMAP and from Blender's background images."""
 
 import struct
+from functools import partial
 
 import bpy
 import cv2
@@ -12,19 +13,18 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from examples.sample import make_still_life
-from scenes import add_camera, photograph, psnr, render, render_base_colour
+from scenes import POSE, add_camera, gain_db, photograph, render, render_base_colour
 from stableintrinsic.capture import CaptureError, Frame, Mesh
 from stableintrinsic.colmap import read_capture_or_colmap
 from stableintrinsic.geometry.asset import Asset
 from stableintrinsic.texture.frames import read_frame_pixels
 from stableintrinsic_addon import files
 from stableintrinsic_addon.capture.cameras import camera_frame
-from stableintrinsic_addon.capture.studio import FOV_RAD, orbit_pose
+from stableintrinsic_addon.capture.studio import FOV_RAD
 
 UNIT = Asset.from_mesh(
     Mesh(np.array([[-1.0, 0, 0], [1, 0, 0], [0, 0, 0]]), np.array([[0, 1, 2]]), np.ones((1, 3, 3)))
 )
-POSE = orbit_pose((0, 0, 0.6), 1.4, -1.4, 0.45)
 
 
 def write_colmap(folder, binary, model, size, parameters, shots):
@@ -146,11 +146,7 @@ def shoot(addon, tmp_path_factory):
         up_axis="Z",
     )
 
-    def gain_db():
-        solid, found = truth[..., 3] == 1, render_base_colour(folder / "found.png", POSE)
-        return psnr(found[solid][:, :3], truth[solid][:, :3]) - psnr(lit[solid][:, :3], truth[solid][:, :3])
-
-    return folder, poses, gain_db
+    return folder, poses, partial(gain_db, folder, lit, truth)
 
 
 def test_unmasked_colmap_photos_find_a_mesh_that_its_importer_turned(shoot):

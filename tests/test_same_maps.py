@@ -11,12 +11,10 @@ import pytest
 from mathutils import Matrix
 from PIL import Image
 
-from scenes import image_of, new_image, pixels_of, render_base_colour
+from scenes import POSE, image_of, new_image, pixels_of, render_base_colour
 from stableintrinsic_addon import files
-from stableintrinsic_addon.capture.studio import orbit_pose
 
 pytestmark = pytest.mark.usefixtures("addon")
-POSE = orbit_pose((0, 0, 0.6), 1.4, -1.4, 0.45)
 
 
 def estimated(folder):

@@ -1,5 +1,7 @@
 """Where the network runs."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
 from math import ceil
 
@@ -7,11 +9,12 @@ import torch
 
 from .models.compact import Compact
 from .models.interface import Estimate, Views
+from .parallel import Result
 
 MOST_VIEWS_AT_ONCE, FEWEST_VIEWS_AT_ONCE = 16, 4
 
 
-class Retry(Exception):
+class _Retry(Exception):
     """The device or the batch size has changed, so the estimate must start again."""
 
 
@@ -29,6 +32,12 @@ class OnBestDevice:
         self._model, self._warnings = model, warnings
         self._on_gpu: Compact | None = None
 
+    def retrying(self, work: Callable[[], Result]) -> Result:
+        """Do work that calls `estimate`, afresh each time the device or the batch size changes."""
+        while True:
+            with suppress(_Retry):
+                return work()
+
     def estimate(self, views: Views) -> Estimate:
         if self.device == "cpu":
             return self._model.estimate(views)
@@ -44,4 +53,4 @@ class OnBestDevice:
             else:
                 self.device, self.most_views, self._on_gpu = "cpu", MOST_VIEWS_AT_ONCE, None
                 self._warnings.append(f"The GPU failed, so the CPU was used: {error!s:.200}")
-            raise Retry from error
+            raise _Retry from error

@@ -65,19 +65,17 @@ def _rays() -> str:
 
 
 def _model() -> str:
-    from contextlib import suppress
 
     import torch
 
-    from .device import OnBestDevice, Retry
+    from .device import OnBestDevice
     from .models.checkpoint import load_model
     from .models.interface import Views
 
     warnings: list[str] = []
-    estimator, maps = OnBestDevice(load_model("compact"), warnings), None
-    while maps is None:
-        with suppress(Retry):
-            maps = estimator.estimate(Views(torch.ones(1, 32, 32, dtype=torch.bool), torch.rand(1024, 3)))
+    estimator = OnBestDevice(load_model("compact"), warnings)
+    views = Views(torch.ones(1, 32, 32, dtype=torch.bool), torch.rand(1024, 3))
+    maps = estimator.retrying(lambda: estimator.estimate(views))
     if not maps.albedo.isfinite().all():
         raise UserError("it gives NaN")
     return " ".join([f"runs on {estimator.device.upper()}.", *warnings])

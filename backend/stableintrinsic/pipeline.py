@@ -4,7 +4,7 @@ import json
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from .capture import (
     Frame,
 )
 from .colmap import has_cameras, read_capture_or_colmap
-from .device import OnBestDevice, Retry
+from .device import OnBestDevice
 from .errors import UserError
 from .geometry.asset import Asset, read_mesh
 from .geometry.raster import UvLayout
@@ -210,10 +210,10 @@ class _Job:
         if not views:
             raise UserError("The mesh is too thin or too scattered to see. Estimate its parts one at a time.")
         with self._stage("Estimating", 0.25):
-            while True:
-                with suppress(Retry):
-                    most = self.estimator.most_views
-                    return estimate_views(self.estimator, views, asset, baked=baked, most_views=most)
+            model = self.estimator
+            return model.retrying(
+                lambda: estimate_views(model, views, asset, baked=baked, most_views=model.most_views)
+            )
 
     def _bake(
         self, capture: Capture, asset: Asset, field: SampleField, bake: Callable[[UvLayout, Atlas], Baked]

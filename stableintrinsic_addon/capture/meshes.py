@@ -139,9 +139,7 @@ def face_slots(mesh: Mesh, slots: int) -> np.ndarray:
 def _corner_colours(mesh: Mesh, name: str, faces: np.ndarray, loops: np.ndarray) -> np.ndarray:
     attribute = mesh.color_attributes[name]
     colours = read(attribute.data, "color", 4)
-    if attribute.data_type != "BYTE_COLOR" or bpy.app.version >= (
-        5,
-        0,
-    ):  # before that, bytes stay in sRGB's primaries
+    # Before 5.0, bytes stay in sRGB's primaries.
+    if attribute.data_type != "BYTE_COLOR" or bpy.app.version >= (5, 0):
         colours = to_rec709(colours)
     return colours[:, :3].take(faces if attribute.domain == "POINT" else loops, 0)

@@ -21,6 +21,12 @@ class _Sidebar:
     bl_region_type = "UI"
 
 
+class _ForAnEstimate(_Sidebar):
+    @classmethod
+    def poll(cls, context: Context) -> bool:
+        return _estimate_on_active(context) is not None
+
+
 class EstimatePanel(_Sidebar, Panel):
     bl_idname = "STABLEINTRINSIC_PT_estimate"
     bl_label = "StableIntrinsic"
@@ -45,13 +51,9 @@ class EstimatePanel(_Sidebar, Panel):
         draw_status(self.layout, context)
 
 
-class CorrectPanel(_Sidebar, Panel):
+class CorrectPanel(_ForAnEstimate, Panel):
     bl_idname = "STABLEINTRINSIC_PT_correct"
     bl_label = "Correct"
-
-    @classmethod
-    def poll(cls, context: Context) -> bool:
-        return _estimate_on_active(context) is not None
 
     def draw(self, context: Context) -> None:
         from ..corrections.estimates import map_nodes, siblings
@@ -85,13 +87,9 @@ class CorrectPanel(_Sidebar, Panel):
             column.prop(settings, "together")
 
 
-class ExportPanel(_Sidebar, Panel):
+class ExportPanel(_ForAnEstimate, Panel):
     bl_idname = "STABLEINTRINSIC_PT_export"
     bl_label = "Export"
-
-    @classmethod
-    def poll(cls, context: Context) -> bool:
-        return _estimate_on_active(context) is not None
 
     def draw(self, context: Context) -> None:
         settings, column = context.scene.stableintrinsic, _form(self.layout)

@@ -50,11 +50,8 @@ class Baker:
     """Bakes one atlas."""
 
     def __init__(self, surface: Surface, layout: UvLayout, atlas: Atlas) -> None:
-        self.surface, self.bits, self.texels = (
-            surface,
-            atlas.bits,
-            layout.rasterise(atlas.width, atlas.height),
-        )
+        self.surface, self.bits = surface, atlas.bits
+        self.texels = layout.rasterise(atlas.width, atlas.height)
         texel_size = (
             float(surface.area_vectors[layout.faces].norm(dim=1).sum()) / len(self.texels.index)
         ) ** 0.5

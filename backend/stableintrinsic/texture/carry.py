@@ -81,7 +81,7 @@ def with_lit(correction: Tensor, log_colour: Tensor) -> Tensor:
 
 
 def encode_maps(values: Tensor, bits: int = 8) -> np.ndarray:
-    """Integers for finished values: sRGB albedo, roughness, metallic, then any sRGB lit colour."""
+    """Integers for as many as there are of: sRGB albedo, roughness, metallic, sRGB lit colour."""
     albedo = from_log(values[..., :3])
     albedo = albedo / albedo.amax(-1, keepdim=True).clamp(min=1)  # clipping one channel would shift the hue
     parts = [

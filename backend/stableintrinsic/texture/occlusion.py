@@ -7,13 +7,13 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..capture import Atlas
-from ..colour import from_log, to_log
+from ..colour import to_log
 from ..geometry.cameras import sphere_directions
 from ..geometry.raster import Texels, UvLayout
 from ..geometry.surface import RAY_LIFT, Surface, unblocked
 from ..images import linear_colour, resize, to_integers
 from ..parallel import spans
-from .carry import NORMAL_WEIGHT, corrected, places_on
+from .carry import NORMAL_WEIGHT, corrected, encode_maps, places_on
 from .fields import SampleField
 
 CREASE_WIDTH = 0.02
@@ -81,12 +81,8 @@ def lift_creases(
     image = resize(torch.from_numpy(texels.padded(lift.numpy()))[..., None], atlas.width, atlas.height)
     if not (lifted := image[..., 0].numpy() > 0.004).any():
         return
-    brighter = from_log(
-        to_log(linear_colour(albedo[lifted][:, None]))[:, 0] + image[torch.from_numpy(lifted)]
-    )
-    albedo[lifted] = to_integers(
-        brighter / brighter.amax(1, keepdim=True).clamp(min=1), atlas.bits, srgb=True
-    )
+    log_albedo = to_log(linear_colour(albedo[lifted][:, None]))[:, 0]
+    albedo[lifted] = encode_maps(log_albedo + image[torch.from_numpy(lifted)], atlas.bits)
 
 
 def _coarse_texels(layout: UvLayout, atlas: Atlas) -> Texels:

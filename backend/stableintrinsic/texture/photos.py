@@ -58,7 +58,7 @@ class Photo:
 
     def as_viewed(self, image: Tensor) -> Tensor:
         """An image that is aligned with the photo, cropped and sampled as `view` does it."""
-        return _centres(self._object_window(image, self.guide_px))
+        return _centres(self._object_window(image, self.guide_px)[0])
 
     def correct(self, view: View, samples: Samples) -> "Correction":
         """Spread the view's corrections over the window, along the edges of colour and shape."""
@@ -97,7 +97,8 @@ class Photo:
         """The corrected window, no finer than `most_px`, ready to project."""
         assert self.camera
         size = min(self.box[2] - self.box[0], max(most_px, self.guide_px))
-        maps = with_lit(resize(correction.values, size, size), to_log(self._object_window(self.colour, size)))
+        colour, _ = self._object_window(self.colour, size)
+        maps = with_lit(resize(correction.values, size, size), to_log(colour))
 
         # Pixels on an outline mix two surfaces, so the weight fades towards outlines of any kind.
         camera, depth = self.camera.window(self.box, self.guide_px, self.guide_px), correction.depth
@@ -124,13 +125,13 @@ class Photo:
             pad(image, (0, 0, -left, right - self.width, -top, bottom - self.height)), size_px, size_px
         )
 
-    def _object_window(self, image: Tensor, size_px: int) -> Tensor:
-        """The window, without any of the background blurred into it."""
-        return self._window(image * self.alpha, size_px) / self._window(self.alpha, size_px).clamp(min=1e-3)
+    def _object_window(self, image: Tensor, size_px: int) -> tuple[Tensor, Tensor]:
+        """The window, without any of the background blurred into it, and its alpha."""
+        alpha = self._window(self.alpha, size_px)
+        return self._window(image * self.alpha, size_px) / alpha.clamp(min=1e-3), alpha
 
     def _guide(self) -> "_Guide":
-        alpha = self._window(self.alpha, self.guide_px)
-        colour = self._object_window(self.colour, self.guide_px)
+        colour, alpha = self._object_window(self.colour, self.guide_px)
         solid = alpha[..., 0] > 0.8 * alpha.max().clamp(min=0.1)
         depth = torch.zeros(solid.shape)
         if not (self.asset and self.camera):

@@ -81,8 +81,7 @@ def random_cameras(
         way = normalize(torch.tensor([math.cos(azimuth), math.sin(azimuth), math.tan(elevation)]), dim=0)
         roll = rng.uniform(0, math.tau) if rng.random() < 0.15 else 0
         camera = framing_camera(outline, way * rng.uniform(2.2, 5), view_px, roll)
-        seen = surface.look(camera)[0].nonzero()
-        if len(seen) and rng.random() < close_ups:
+        if rng.random() < close_ups and len(seen := surface.look(camera)[0].nonzero()):
             row, column = seen[rng.integers(len(seen))].tolist()
             half = view_px * rng.uniform(0.27, 0.42)
             x, y = np.clip([column, row], half, view_px - half).tolist()
@@ -106,7 +105,7 @@ class Stage:
         eyes = sphere_directions(24) * 3
         seen = Points.join([self.surface.look(framing_camera(model.vertices, eye, 24))[1] for eye in eyes])
         chosen = torch.from_numpy(rng.integers(len(seen.position), size=OBJECT_PATCHES))
-        hits, position, normal, flat = (values[chosen] for values in vars(seen).values())
+        hits, position, normal, flat = vars(seen[chosen]).values()
         self.patch_keys = torch.cat([position, flat * 0.3], 1)
         centres, flats = (
             self.surface.triangles.mean(1),
