@@ -5,6 +5,7 @@ from torch import Tensor
 
 BLACK_LEVEL = 0.004
 """Added before taking logarithms, so that noise in near-black pixels is not amplified."""
+DARKEST_PAINT, BRIGHTEST_PAINT = 0.02, 0.95
 
 
 def to_linear(srgb: Tensor) -> Tensor:

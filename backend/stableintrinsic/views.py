@@ -9,18 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .colour import BLACK_LEVEL, to_log
+from .colour import BRIGHTEST_PAINT, DARKEST_PAINT, to_log
 from .errors import UserError
 from .geometry.asset import Asset
-from .geometry.cameras import Camera, sphere_directions
+from .geometry.cameras import Camera, relate, sphere_directions
 from .geometry.surface import Points, unblocked
 from .lighting.casters import true_casters
-from .lighting.fit import fit_lights, shading_of, shadowed_transfer, sharp_shading
+from .lighting.fit import fit_lights, light_under, shading_of, shadowed_transfer, sharp_shading
 from .models.features import LIGHT_DIRECTIONS
 from .models.interface import Estimator, Geometry, Views
 from .texture.carry import Samples, places_on
-
-DARKEST_PAINT, BRIGHTEST_PAINT = 0.02, 0.95
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ def estimate_views(
 
 def _with_geometry(estimator: Estimator, plain: Views, views: list[View], asset: Asset) -> Views:
     seen = [(view.camera, view.points) for view in views if view.camera and view.points]
-    related = [camera.relate(points.position, points.normal) for camera, points in seen]
+    related = [relate(camera.camera_to_world, points.position, points.normal) for camera, points in seen]
     to_eye, camera_normal, depth = (torch.cat(column) for column in zip(*related, strict=True))
     points, directions = Points.join([points for _, points in seen]), sphere_directions(LIGHT_DIRECTIONS)
     own = asset.surface.visibility(points, directions)
@@ -85,7 +83,8 @@ def _with_geometry(estimator: Estimator, plain: Views, views: list[View], asset:
     transfer = shadowed_transfer(points.normal, past_casters(points, directions, own), directions)
     lights = fit_lights(transfer, plain.colour)
     light_fit = directions, transfer, lights, shading_of(transfer, lights)
-    geometry = Geometry(points.position, points.normal, to_eye, camera_normal, depth, *light_fit)
+    projections = torch.stack([camera.projection for camera, _ in seen])
+    geometry = Geometry(points.position, points.normal, to_eye, camera_normal, depth, projections, *light_fit)
     return refitted(estimator, replace(plain, geometry=geometry), visibility)
 
 
@@ -113,12 +112,14 @@ def refitted(
         )
 
     colour = views.colour[some]
-    half_geometry = sharpened(geometry[some], some, partial(fit_lights, colour=colour, steps=100))
+    half_geometry = sharpened(
+        geometry.changed(lambda values: values[some]), some, partial(fit_lights, colour=colour, steps=100)
+    )
     half = Views(views.mask[:, ::2, ::2], colour, half_geometry, views.baked)
-    light = (colour + BLACK_LEVEL) / (estimator.estimate(half).albedo.clamp(min=0) + DARKEST_PAINT)
+    light = light_under(colour, estimator.estimate(half).albedo)
 
     def refit(transfer: Tensor) -> Tensor:
-        return fit_lights(transfer[some], light / light.mean(), steps=100)
+        return fit_lights(transfer[some], light, steps=100)
 
     lights = refit(geometry.transfer)
     geometry = replace(geometry, lights=lights, shading=shading_of(geometry.transfer, lights))

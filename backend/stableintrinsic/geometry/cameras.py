@@ -54,10 +54,13 @@ class Camera:
         (fx, fy), (cx, cy) = self.focal_px, self.centre_px
         return torch.stack([x * fx + cx, y * fy + cy], 1), depth
 
-    def relate(self, points: Tensor, normals: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Directions to the eye, normals in the camera's frame, and depth [N,1] behind the origin."""
-        pose = self.camera_to_world.to(points.device)
-        return normalize(pose[:3, 3] - points, dim=1), normals @ pose[:3, :3], -points @ pose[:3, 2:3]
+    @property
+    def projection(self) -> Tensor:
+        """[3,4], from world points to homogeneous shares of the image's size, but for distortion."""
+        (fx, fy), (cx, cy) = self.focal_px, self.centre_px
+        lens = torch.tensor([[fx, 0, -cx], [0, -fy, -cy], [0, 0, -1]])
+        to_local = torch.cat([self.rotation.T, -self.rotation.T @ self.position[:, None]], 1)
+        return lens / torch.tensor([[self.width], [self.height], [1]]) @ to_local
 
     def window(self, box: tuple[float, float, float, float], width: int, height: int) -> "Camera":
         """The camera that sees the pixel box (left, top, right, bottom) at a new size."""
@@ -66,6 +69,12 @@ class Camera:
         (fx, fy), (cx, cy) = self.focal_px, self.centre_px
         centre_px = ((cx - left) * sx, (cy - top) * sy)
         return replace(self, width=width, height=height, focal_px=(fx * sx, fy * sy), centre_px=centre_px)
+
+
+def relate(pose: Tensor, points: Tensor, normals: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Directions to the eye, normals in the camera's frame, and depth [...,N,1] behind the origin."""
+    rotation, eye = pose[..., :3, :3], pose[..., None, :3, 3]
+    return normalize(eye - points, dim=-1), normals @ rotation, -points @ rotation[..., 2:]
 
 
 def framing_camera(points: Tensor, position: Tensor, size_px: int, roll_rad: float = 0) -> Camera:

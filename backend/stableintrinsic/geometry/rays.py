@@ -42,6 +42,10 @@ class RayCaster:
         face, u, v = (np.concatenate([part[key] for part in parts]) for key in ("primID", "u", "v"))
         return Hits(torch.from_numpy(face).long(), torch.from_numpy(np.stack([u, v], 1)))
 
+    def faces_met(self, origins: Tensor, directions: Tensor) -> Tensor:
+        """Only the faces of `cast`, which is quicker."""
+        return torch.from_numpy(np.concatenate(self._run(origins, directions))).long()
+
     def blocked(self, origins: Tensor, directions: Tensor, reach: float | None = None) -> Tensor:
         """Whether each ray meets anything within `reach` lengths of its direction."""
         return torch.from_numpy(np.concatenate(self._run(origins, directions, reach, query="OCCLUDED")) >= 0)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from ..colour import BLACK_LEVEL, DARKEST_PAINT
 from ..geometry.cameras import cone_directions
 from .shader import diffuse_transfer
 
@@ -28,28 +29,35 @@ def shadowed_transfer(normal: Tensor, visible: Tensor, directions: Tensor) -> Te
     The last two lights stand for bounce: one is even, one comes from wherever the sky is hidden.
     """
     direct = diffuse_transfer(normal, directions).mul_(visible)
-    hidden = (1 - direct.sum(1, keepdim=True)).clamp(min=0)
-    return torch.cat([direct, pad(hidden, (0, 1), value=1) * (4 / len(directions))], 1)
+    hidden = (1 - direct.sum(-1, keepdim=True)).clamp(min=0)
+    return torch.cat([direct, pad(hidden, (0, 1), value=1) * (4 / directions.shape[-2])], -1)
 
 
 def fit_lights(transfer: Tensor, colour: Tensor, points: int = 20_000, steps: int = 30) -> Tensor:
     """Non-negative lights [D+2,3] for linear colours [N,3], scaled so that mean shading is 1.
 
-    Errors count in proportion to brightness, and large ones, which are paint, count less.
+    Errors count in proportion to brightness, and large ones, which are paint, count less. Leading
+    dimensions are a batch.
     """
-    stride = 1 + len(colour) // points
-    transfer, colour = transfer[::stride], colour[::stride] + 1e-3
-    colour = colour / colour.mean(0)
-    grey = colour.mean(1, keepdim=True)
-    lights = transfer.new_ones(transfer.shape[1], 3) / transfer.sum(1).mean()
+    stride = 1 + colour.shape[-2] // points
+    transfer, colour = transfer[..., ::stride, :], colour[..., ::stride, :] + 1e-3
+    colour = colour / colour.mean(-2, keepdim=True)
+    grey = colour.mean(-1, keepdim=True)
+    lights = transfer.new_ones(transfer.shape[-1], 3) / transfer.sum(-1, keepdim=True).mean(-2, keepdim=True)
     weight = torch.ones_like(grey)
     for _ in range(REWEIGHTINGS + 1):
-        weighted = transfer * (weight / weight.sum())
-        lights = _solve_non_negative(weighted.T @ transfer, weighted.T @ colour, lights, steps)
-        fitted = transfer @ lights.mean(1, keepdim=True) + SHADING_FLOOR
+        weighted = (transfer * (weight / weight.sum(-2, keepdim=True))).mT
+        lights = _solve_non_negative(weighted @ transfer, weighted @ colour, lights, steps)
+        fitted = transfer @ lights.mean(-1, keepdim=True) + SHADING_FLOOR
         misfit = ((grey + SHADING_FLOOR) / fitted).log()
         weight = 1 / ((fitted + 0.3) * (1 + misfit.square() * 2))
-    return lights / (transfer @ lights).mean(0).clamp(min=1e-6)
+    return lights / (transfer @ lights).mean(-2, keepdim=True).clamp(min=1e-6)
+
+
+def light_under(colour: Tensor, albedo: Tensor) -> Tensor:
+    """The light to fit, once an estimate has said what the paint is."""
+    light = (colour + BLACK_LEVEL) / (albedo.clamp(min=0) + DARKEST_PAINT)
+    return light / light.mean((-2, -1), keepdim=True)
 
 
 def shading_of(transfer: Tensor, lights: Tensor) -> Tensor:
@@ -87,16 +95,18 @@ def sharp_shading(
 
 def light_shares(transfer: Tensor, lights: Tensor) -> Tensor:
     """Each light's share [N,D+2] of each point's shading, with unlit directions counted as dim."""
-    strength = lights.mean(1)
-    return normalize(transfer * (strength + 0.5 * strength.mean()), p=1, dim=1)
+    strength = lights.mean(-1)[..., None, :]
+    return normalize(transfer * (strength + 0.5 * strength.mean(-1, keepdim=True)), p=1, dim=-1)
 
 
 def _solve_non_negative(gram: Tensor, target: Tensor, start: Tensor, steps: int) -> Tensor:
     """Accelerated projected gradient descent on the normal equations."""
-    step = 1 / (gram.sum(1, keepdim=True) + 1e-9)  # row sums bound a non-negative matrix
-    keep, push = torch.eye(len(gram), device=gram.device) - step * gram, step * target
-    solution = ahead = start
+    step = 1 / (gram.sum(-1, keepdim=True) + 1e-9)  # row sums bound a non-negative matrix
+    pull, push, solution = (
+        part.reshape(-1, *part.shape[-2:]) for part in (step * gram, step * target, start)
+    )
+    ahead = solution
     for index in range(steps):
-        previous, solution = solution, torch.addmm(push, keep, ahead).clamp_(min=0)
+        previous, solution = solution, (push + ahead).baddbmm_(pull, ahead, alpha=-1).clamp_(min=0)
         ahead = previous.lerp(solution, 1 + index / (index + 3))
-    return solution
+    return solution.view(start.shape)

@@ -2,7 +2,7 @@
 
 Light arrives along a fixed set of directions. For each point and direction, `paths` names where
 that light comes from: a row of the radiance table, whose first rows are the directions' own sky
-and whose other rows are glowing patches of the scene.
+and whose other rows are glowing patches of the scene. Everything may have leading batch dimensions.
 """
 
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from ..tensors import dot
 from .sky import Sky, ggx_lobe
 
 DIELECTRIC_REFLECTANCE = 0.04
@@ -22,29 +23,31 @@ class Material:
     roughness: Tensor  # [N,1]
     metallic: Tensor  # [N,1]
 
-    def __getitem__(self, rows: Tensor | slice) -> "Material":
-        return Material(self.albedo[rows], self.roughness[rows], self.metallic[rows])
-
-    def mix(self, other: "Material", amount: Tensor) -> "Material":
-        return Material(
-            self.albedo.lerp(other.albedo, amount),
-            self.roughness.lerp(other.roughness, amount),
-            self.metallic.lerp(other.metallic, amount),
-        )
+    @classmethod
+    def unpack(cls, values: Tensor) -> "Material":
+        return cls(*values.split([3, 1, 1], -1))
 
 
 def diffuse_transfer(normal: Tensor, directions: Tensor) -> Tensor:
     """The share [N,D] of each direction in what a white matte surface reflects."""
-    return (normal @ (directions.T * (4 / len(directions)))).clamp_(min=0)
+    return (normal @ (directions.mT * (4 / directions.shape[-2]))).clamp_(min=0)
 
 
 def mirror(to_eye: Tensor, normal: Tensor) -> Tensor:
-    return 2 * (to_eye * normal).sum(-1, keepdim=True) * normal - to_eye
+    return 2 * dot(to_eye, normal) * normal - to_eye
 
 
 def gather_light(paths: Tensor, weights: Tensor, radiance: Tensor) -> Tensor:
     """The weighted sum [N,C] of the radiance rows that `paths` [N,D] name."""
-    return embedding_bag(paths, radiance.contiguous(), per_sample_weights=weights, mode="sum")
+    table = radiance.flatten(0, -2).contiguous()
+    if radiance.ndim > 2:
+        starts = torch.arange(0, len(table), radiance.shape[-2], device=paths.device, dtype=paths.dtype)
+        paths = paths + starts.view(*radiance.shape[:-2], 1, 1)
+    if torch.compiler.is_compiling():  # the compiler fuses this form, and cannot look into the other
+        return torch.stack([(channel[paths] * weights).sum(-1) for channel in table.unbind(1)], -1)
+    bags = weights.expand(paths.shape).flatten(0, -2)
+    found = embedding_bag(paths.flatten(0, -2), table, per_sample_weights=bags, mode="sum")
+    return found.view(*paths.shape[:-1], table.shape[1])
 
 
 def shade(
@@ -61,14 +64,14 @@ def shade(
 
     # The directions are too few for a sharp reflection, so they only say how much of it is open sky.
     reflected = mirror(to_eye, normal)
-    lobe = ggx_lobe(reflected @ directions.T, material.roughness.square().clamp(min=0.1))
-    is_sky = (torch.arange(len(radiance), device=radiance.device) < len(directions)).float()[:, None]
-    table = torch.cat([radiance * (1 - is_sky), is_sky], 1)
-    bounced, open_sky = (gather_light(paths, lobe, table) / lobe.sum(1, keepdim=True)).split([3, 1], 1)
+    lobe = ggx_lobe(reflected @ directions.mT, material.roughness.square().clamp(min=0.1))
+    is_sky = (torch.arange(radiance.shape[-2], device=paths.device) < directions.shape[-2]).float()[:, None]
+    table = torch.cat([radiance * (1 - is_sky), is_sky.expand(*radiance.shape[:-1], 1)], -1)
+    bounced, open_sky = (gather_light(paths, lobe, table) / lobe.sum(-1, keepdim=True)).split([3, 1], -1)
     glossy = bounced + open_sky * sky.reflect(reflected, material.roughness)
     glossy = glossy.lerp(irradiance, material.roughness**2)  # a rough lobe leans to the normal
 
-    cosine = (normal * to_eye).sum(1, keepdim=True).clamp(0, 1)
+    cosine = dot(normal, to_eye).clamp(0, 1)
     grazing = (1 - cosine) ** 5 * (0.06 + 0.94 * (1 - material.roughness) ** 2)
     coat = (DIELECTRIC_REFLECTANCE + (1 - DIELECTRIC_REFLECTANCE) * grazing) * (
         1 - 0.4 * material.roughness**2
@@ -80,9 +83,9 @@ def shade(
 
 def shade_head_on(material: Material, normal: Tensor, to_eye: Tensor) -> tuple[Tensor, Tensor]:
     """What `shade` gives for a unit light beside the eye, such as a flash, which casts no visible shadow."""
-    cosine = (normal * to_eye).sum(1, keepdim=True).clamp(0, 1)
+    cosine = dot(normal, to_eye).clamp(0, 1)
     alpha2 = material.roughness.clamp(min=0.15) ** 4
     peak = 1 + (alpha2 - 1) * cosine.square()
-    gloss = alpha2 / (peak * (cosine + (1 + alpha2 - peak).sqrt())).square()
+    gloss = alpha2 / (peak * (cosine + (1 + alpha2 - peak).clamp(min=0).sqrt())).square()
     dielectric = (1 - DIELECTRIC_REFLECTANCE) * material.albedo + DIELECTRIC_REFLECTANCE * gloss
     return dielectric.lerp(material.albedo * gloss, material.metallic) * cosine, cosine

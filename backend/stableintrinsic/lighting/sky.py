@@ -13,13 +13,13 @@ ROUGHNESS_LEVELS = 6
 
 
 @cache
-def sky_texels() -> tuple[Tensor, Tensor]:
+def sky_texels(device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
     """Direction [T,3] and solid angle [T] of each texel."""
     polar = (torch.arange(SKY_ROWS) + 0.5) * math.pi / SKY_ROWS
     azimuth = math.pi - (torch.arange(2 * SKY_ROWS) + 0.5) * math.pi / SKY_ROWS
     polar, azimuth = (grid.flatten() for grid in torch.meshgrid(polar, azimuth, indexing="ij"))
     directions = torch.stack([polar.sin() * azimuth.cos(), polar.sin() * azimuth.sin(), polar.cos()], 1)
-    return directions, polar.sin() * (math.pi / SKY_ROWS) ** 2
+    return directions.to(device), (polar.sin() * (math.pi / SKY_ROWS) ** 2).to(device)
 
 
 def ggx_lobe(cosine: Tensor, alpha: Tensor | float) -> Tensor:
@@ -29,38 +29,41 @@ def ggx_lobe(cosine: Tensor, alpha: Tensor | float) -> Tensor:
 
 
 @cache
-def _blur_kernels() -> Tensor:
+def _blur_kernels(device: torch.device) -> Tensor:
     directions, solid_angle = sky_texels()
     cosine = (directions @ directions.T).clamp(max=1)
     alphas = torch.linspace(0, 1, ROUGHNESS_LEVELS).square().clamp(min=0.02).tolist()
-    return torch.stack([normalize(ggx_lobe(cosine, a) * solid_angle, p=1, dim=1) for a in alphas])
+    return torch.stack([normalize(ggx_lobe(cosine, a) * solid_angle, p=1, dim=1) for a in alphas]).to(device)
 
 
 @dataclass(frozen=True)
 class Sky:
-    levels: Tensor  # [3,ROUGHNESS_LEVELS,H,W]: the radiance, blurred for each roughness
-    turn_rad: float = 0
+    levels: Tensor  # [...,3,ROUGHNESS_LEVELS,H,W]: the radiance, blurred for each roughness
 
     @classmethod
     def from_radiance(cls, radiance: Tensor) -> "Sky":
-        """From linear RGB [SKY_ROWS,2*SKY_ROWS,3]."""
-        blurred = _blur_kernels().to(radiance.device) @ radiance.reshape(-1, 3)
-        return cls(blurred.permute(2, 0, 1).unflatten(2, radiance.shape[:2]).contiguous())
+        """From linear RGB [...,SKY_ROWS,2*SKY_ROWS,3]."""
+        kernels = _blur_kernels(radiance.device)
+        blurred = radiance.movedim(-1, -3).flatten(-2) @ kernels.flatten(0, 1).T
+        return cls(blurred.unflatten(-1, (ROUGHNESS_LEVELS, SKY_ROWS, -1)))
+
+    def turned(self, texels: Tensor) -> "Sky":
+        """Turned anticlockwise about Z by whole `texels` [...]."""
+        columns = (torch.arange(2 * SKY_ROWS, device=texels.device) + texels[..., None]) % (2 * SKY_ROWS)
+        return Sky(self.levels.gather(-1, columns[..., None, None, None, :].expand_as(self.levels)))
 
     def reflect(self, directions: Tensor, roughness: Tensor) -> Tensor:
-        """Radiance [N,3] around mirror directions [N,3], for roughness [N,1]."""
-        azimuth = torch.atan2(directions[:, 1], directions[:, 0]) - self.turn_rad
-        x = 1 - torch.remainder(azimuth / math.pi + 1, 2)
-        y = directions[:, 2].clamp(-1 + 1e-6, 1 - 1e-6).acos() * 2 / math.pi - 1
-        z = (roughness[:, 0] * 2 - 1) * (1 - 1 / ROUGHNESS_LEVELS)
-        grid = torch.stack([x, y, z], 1)[None, None, None]
-        found = grid_sample(self.levels[None], grid, padding_mode="border", align_corners=False)
-        return found[0, :, 0, 0].T
+        """Radiance [...,N,3] around mirror directions [...,N,3], for roughness [...,N,1]."""
+        x = -torch.atan2(directions[..., 1], directions[..., 0]) / math.pi
+        y = directions[..., 2].clamp(-1 + 1e-6, 1 - 1e-6).acos() * 2 / math.pi - 1
+        z = (roughness[..., 0] * 2 - 1) * (1 - 1 / ROUGHNESS_LEVELS)
+        volumes = self.levels.reshape(-1, *self.levels.shape[-4:])
+        grid = torch.stack([x, y, z], -1).view(len(volumes), 1, 1, -1, 3)
+        found = grid_sample(volumes, grid, padding_mode="border", align_corners=False)
+        return found[:, :, 0, 0].mT.reshape(directions.shape)
 
     def lights(self, directions: Tensor) -> Tensor:
-        """Radiance [D,3] of equal patches around `directions` that carry the sky's energy."""
-        texels, solid_angle = (values.to(directions.device) for values in sky_texels())
-        cos, sin = math.cos(self.turn_rad), math.sin(self.turn_rad)
-        turned = texels @ texels.new_tensor([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
-        share = (turned @ directions.T * len(directions) * 1.5).softmax(1) * solid_angle[:, None]
-        return share.T @ self.levels[:, 0].flatten(1).T * len(directions) / (4 * math.pi)
+        """Radiance [...,D,3] of equal patches around `directions` [...,D,3] that carry the sky's energy."""
+        (texels, solid_angle), count = sky_texels(directions.device), directions.shape[-2]
+        share = (texels @ directions.mT * (count * 1.5)).softmax(-1) * solid_angle[:, None]
+        return (self.levels[..., 0, :, :].flatten(-2) @ share).mT * (count / (4 * math.pi))

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save
 from ..errors import UserError
 from .compact import Compact, CompactConfig
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 BUNDLED = Path(__file__).parents[1] / "weights"
 
 
@@ -29,7 +29,10 @@ def load_model(name: str) -> Compact:
         stored = json.loads((folder / "config.json").read_bytes())
         if stored["version"] > CHECKPOINT_VERSION:
             raise UserError(f"The model in {folder} was made by a newer release. Update StableIntrinsic.")
-        model = Compact(CompactConfig(**stored["config"] | {"widths": tuple(stored["config"]["widths"])}))
+        settings = {
+            key: tuple(value) if type(value) is list else value for key, value in stored["config"].items()
+        }
+        model = Compact(CompactConfig(**settings))
         model.load_state_dict(load_file(folder / "model.safetensors"))
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
         raise UserError(

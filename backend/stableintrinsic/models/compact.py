@@ -1,7 +1,7 @@
 """`compact`: a one-step estimator small enough to train and run on a processor.
 
 A U-Net with cross-view and cross-component attention reads the views at half size. A per-pixel
-head then injects each pixel's own detail, and twice refits the light and pools like materials.
+head then injects each pixel's own detail, and in a few rounds refits the light and pools like materials.
 """
 
 from dataclasses import dataclass, replace
@@ -12,98 +12,130 @@ from torch import Tensor, nn
 from torch.nn.functional import grid_sample, interpolate, normalize, pad, relu, softplus
 
 from ..colour import from_log, to_log
-from .features import FEATURES, Inputs, prepare
+from ..tensors import constant, fused, rows_of
+from .features import Inputs, prepare
 from .interface import Estimate, Views
 from .layers import (
+    Attention,
     DetailInjection,
     LightRefit,
     MaterialPooling,
     ResidualBlock,
     ViewAndComponentAttention,
+    across_views,
+    as_images,
     average_alike,
     likeness_cues,
     zeroed,
 )
 
-TRAINING_KEYS, INFERENCE_KEYS = 192, 768
+METAL_KEYS = 768
 METAL_REACH = (0.5, 0.12, 0.12, 0.5, 0.5, 0.5)
 """How far metal is pooled: in log brightness, two log colour differences, and position."""
 
 
 @dataclass(frozen=True)
 class CompactConfig:
+    """Stored models lack the settings that were added after them, so no default may change."""
+
     widths: tuple[int, ...] = (24, 48, 72, 96)  # at 1/2, 1/4, 1/8 and 1/16 size
     head_width: int = 48
     rounds: int = 2
     view_px: int = 128  # at inference; a multiple of 32
+    features: int = 24  # how many of the input channels it reads
+    deep_levels: tuple[int, ...] = ()  # those with a second block, on the way down and up
+    attention_layers: int = 2  # at the smallest size
+    fine_attention_layers: int = 0  # at twice that
+    attention_heads: int = 3
+    normalised: bool = False
+    pooling_heads: int = 2
+    pooling_keys: int = 768
 
 
 class Trunk(nn.Module):
-    def __init__(self, widths: tuple[int, ...]) -> None:
+    def __init__(self, config: CompactConfig) -> None:
         super().__init__()
+        widths, heads = config.widths, config.attention_heads
+
+        def blocks(level: int, count: int) -> list[nn.Module]:
+            count += level in config.deep_levels
+            return [ResidualBlock(widths[level], config.normalised) for _ in range(count)]
+
         self.down = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(before, after, 2, stride=2), ResidualBlock(after))
-            for before, after in pairwise((FEATURES, *widths))
+            nn.Sequential(nn.Conv2d(before, after, 2, stride=2), *blocks(level, 1))
+            for level, (before, after) in enumerate(pairwise((config.features, *widths)))
         )
-        self.attention = nn.ModuleList(ViewAndComponentAttention(widths[-1]) for _ in range(2))
+        self.attention = nn.ModuleList(
+            ViewAndComponentAttention(widths[-1], heads) for _ in range(config.attention_layers)
+        )
+        self.fine_attention = nn.ModuleList(
+            Attention(widths[-2], heads) for _ in range(config.fine_attention_layers)
+        )
         self.narrow = nn.ModuleList(nn.Conv2d(wide, thin, 1) for thin, wide in pairwise(widths))
-        self.up = nn.ModuleList(ResidualBlock(width) for width in widths[:-1])
+        self.up = nn.ModuleList(ResidualBlock(width, config.normalised) for width in widths[:-1])
+        self.deeper = nn.ModuleList(nn.Sequential(*blocks(level, 0)) for level in range(len(self.up)))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Half-size features [B*V,C,h,w] of views [B,V,H,W,C], and a summary [B,C] of each object."""
-        features, skips = images.flatten(0, 1).permute(0, 3, 1, 2), []
+        features, skips, views = images.flatten(0, 1).permute(0, 3, 1, 2), [], images.shape[1]
         for down in self.down:
             features = down(features)
             skips.append(features)
-        for attention in self.attention:
-            features = attention(features, len(images))
+        for index, attention in enumerate(self.attention):
+            alone = index in (2, 4)  # each view may have its own exposure and light
+            features = attention(features, 1 if alone else views).to(features.dtype)
         summary = features.mean((2, 3)).unflatten(0, images.shape[:2]).mean(1)
         for level in reversed(range(len(self.up))):
             doubled = interpolate(self.narrow[level](features), scale_factor=2, mode="nearest")
-            features = self.up[level](skips[level] + doubled)
+            features = self.up[level](skips[level] + doubled.to(features.dtype))
+            for attention in self.fine_attention if level == len(self.up) - 1 else []:
+                features = as_images(attention(across_views(features.flatten(2).mT, views)), features)
+            features = self.deeper[level](features)
         return features, summary
 
 
 class Round(nn.Module):
     """One improvement of the log albedo from what the rest of the object says."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, config: CompactConfig) -> None:
         super().__init__()
-        self.pool, self.refit = MaterialPooling(width), LightRefit(width)
+        width, self.keys = config.head_width, config.pooling_keys
+        self.pool, self.refit = MaterialPooling(width, config.pooling_heads), LightRefit(width)
         self.norm = nn.LayerNorm(width)
         self.mix = nn.Linear(width + self.pool.width_out + 7, 2 * width)
         self.update = nn.Linear(2 * width, width)
-        self.step = zeroed(nn.Linear(width, 9))
+        self.step = zeroed(nn.Linear(width, 2 * (config.pooling_heads + 1) + 3))
 
-    def forward(self, features: Tensor, log_albedo: Tensor, inputs: Inputs) -> tuple[Tensor, Tensor]:
+    @fused
+    def forward(
+        self, features: Tensor, log_albedo: Tensor, delit: Tensor, position: Tensor, basis: Tensor
+    ) -> tuple[Tensor, Tensor]:
         normed = self.norm(features)
-        keys = TRAINING_KEYS if self.training else INFERENCE_KEYS
-        pooled = self.pool(normed * 0.5, log_albedo, inputs.position, keys)
-        to_local, to_global = pooled[..., :3].unbind(2)
-        delit = inputs.log_colour - inputs.log_shading.mean(2, keepdim=True)
-        to_refit = delit - self.refit(normed, inputs.basis, delit - log_albedo - to_global) - log_albedo
+        keys = min(self.keys, features.shape[1] // 8) if self.training else self.keys
+        pooled = self.pool(normed * 0.5, log_albedo, position, keys)
+        to_global = pooled[:, :, 1, :3]
+        to_refit = delit - self.refit(normed, basis, delit - log_albedo - to_global) - log_albedo
 
         level = log_albedo.mean(2, keepdim=True) / 2 + 1
         seen = torch.cat([normed, pooled.flatten(2) * 2, to_refit * 2, delit - log_albedo, level], 2)
         features = features + self.update(relu(self.mix(seen)))
-        gates, shift = self.step(features).split([6, 3], 2)
-        moves = torch.stack([to_local, to_global, to_refit], 2)
+        step, moves = self.step(features), torch.cat([pooled[..., :3], to_refit[:, :, None]], 2)
+        grey_gate, tint_gate = (step[..., :-3, None] - 1.5).sigmoid().chunk(2, 2)
         grey = moves.mean(3, keepdim=True)
-        gates = (gates - 1.5).sigmoid()[..., None]
-        move = gates[:, :, :3] * grey + gates[:, :, 3:] * (moves - grey)
-        return features, log_albedo + move.sum(2) + _mostly_grey(shift)
+        move = grey_gate * grey + tint_gate * (moves - grey)
+        return features, log_albedo + move.sum(2) + _mostly_grey(step[..., -3:])
 
 
 class Compact(nn.Module):
     def __init__(self, config: CompactConfig) -> None:
         super().__init__()
         self.config, width = config, config.head_width
-        self.trunk = Trunk(config.widths)
+        self.trunk = Trunk(config)
         self.lift = nn.Linear(config.widths[0], width)
         self.lift_summary = nn.Linear(config.widths[-1], width)
-        self.detail = DetailInjection(FEATURES, width)
+        self.detail = DetailInjection(config.features, width)
         self.first = zeroed(nn.Linear(width, 5))
-        self.rounds = nn.ModuleList(Round(width) for _ in range(config.rounds))
+        self.rounds = nn.ModuleList(Round(config) for _ in range(config.rounds))
         self.exposure = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU(), zeroed(nn.Linear(width, 3))
         )
@@ -117,17 +149,26 @@ class Compact(nn.Module):
 
     def forward(self, inputs: Inputs) -> Estimate:
         """The maps [B,N,C] at the chosen pixels."""
-        coarse, summary = self.trunk(inputs.images)
-        features = self.lift(_sample(coarse, inputs)) + self.lift_summary(summary)[:, None]
-        own = inputs.images.flatten(1, 3).gather(1, inputs.pixel[..., None].expand(-1, -1, FEATURES))
-        features = self.detail(own, features)
+        images = inputs.images[..., : self.config.features]
+        size = images.shape[2]
+        spare = -size % 2 ** len(self.config.widths)
+        coarse, summary = self.trunk(pad(images, (0, 0, 0, spare, 0, spare)) if spare else images)
+        coarse = coarse[..., : size // 2, : size // 2]
+        with torch.autocast(images.device.type, enabled=False):  # pooling and the refit need all the digits
+            features = (
+                self.lift(_sample(coarse.float(), inputs)) + self.lift_summary(summary.float())[:, None]
+            )
+            return self._head(self.detail(rows_of(images.flatten(1, 3), inputs.pixel), features), inputs)
 
+    def _head(self, features: Tensor, inputs: Inputs) -> Estimate:
         shift, grey_gate, tint_gate = self.first(features).split([3, 1, 1], 2)
         grey = inputs.log_shading.mean(2, keepdim=True)
         shading = (0.7 + 0.3 * grey_gate) * grey + (0.3 + 0.3 * tint_gate) * (inputs.log_shading - grey)
         log_albedo = inputs.log_colour - shading + _mostly_grey(shift)
         for step in self.rounds:
-            features, log_albedo = step(features, log_albedo, inputs)
+            features, log_albedo = step(
+                features, log_albedo, inputs.log_colour - grey, inputs.position, inputs.basis
+            )
         roughness, metal, light, normal, depth, veil, lift = self.maps(features).split(
             [1, 1, 3, 3, 1, 1, 1], 2
         )
@@ -140,15 +181,14 @@ class Compact(nn.Module):
             roughness=(roughness + 0.4).sigmoid(),
             metal_logit=metal * 2 - 1.5,
             irradiance=(inputs.log_shading + light).clamp(max=5).exp(),
-            normal=normalize(inputs.camera_normal * 2 + normal + normal.new_tensor([0, 0, 0.1]), dim=2),
+            normal=normalize(inputs.camera_normal * 2 + normal + constant([0, 0, 0.1], normal), dim=2),
             depth=depth,
         )
 
     @torch.inference_mode()
     def estimate(self, views: Views) -> Estimate:
         order = torch.randperm(len(views.colour), generator=torch.Generator().manual_seed(0))
-        device, spare = self.lift.weight.device, -views.mask.shape[1] % 2 ** len(self.config.widths)
-        views = replace(views, mask=pad(views.mask, (0, spare, 0, spare)))
+        device = self.lift.weight.device
         inputs = Inputs(*(part.to(device) for part in vars(prepare(views, order)).values()))
         maps, unshuffle = self(inputs), order.argsort()
 
@@ -159,14 +199,16 @@ class Compact(nn.Module):
         )
         maps = replace(
             maps,
-            metal_logit=average_alike(likeness[:, None], maps.metal_logit[:, None, :INFERENCE_KEYS])[:, 0],
+            metal_logit=average_alike(likeness[:, None], maps.metal_logit[:, None, :METAL_KEYS])[:, 0],
         )
         return Estimate(*(part[0].to(views.colour.device)[unshuffle] for part in vars(maps).values()))
 
 
 def _mostly_grey(shift: Tensor) -> Tensor:
     """A log RGB shift from one brightness and two weaker colour channels."""
-    return shift @ shift.new_tensor([[0.3, 0.3, 0.3], [0.08, 0, -0.08], [-0.03, 0.06, -0.03]])
+    level, warm, green = shift.unbind(-1)
+    tint = torch.stack([0.08 * warm - 0.03 * green, 0.06 * green, -0.08 * warm - 0.03 * green], -1)
+    return 0.3 * level[..., None] + tint
 
 
 def _sample(coarse: Tensor, inputs: Inputs) -> Tensor:

@@ -8,12 +8,16 @@ from torch.nn.functional import normalize, pad
 
 from ..colour import to_log, to_srgb
 from ..lighting.fit import BOUNCE_LIGHTS, DIRECT, light_shares
-from ..lighting.shader import mirror
+from ..lighting.shader import diffuse_transfer, mirror
+from ..tensors import dot, fused, rows_of
 from .interface import Geometry, Views
 
-FEATURES = 24
+FEATURES = 40
 LIGHT_DIRECTIONS = 64
 BASIS = LIGHT_DIRECTIONS + BOUNCE_LIGHTS + 20
+SAME_POINT = 0.025
+"""How near, in radii of the object, the points that two views see must be to count as one."""
+_CUES = 22
 
 
 @dataclass(frozen=True)
@@ -28,66 +32,120 @@ class Inputs:
     camera_normal: Tensor  # [B,N,3]
     basis: Tensor  # [B,N,BASIS]
 
-    @classmethod
-    def join(cls, batches: list["Inputs"]) -> "Inputs":
-        return cls(*(torch.cat(parts) for parts in zip(*(vars(b).values() for b in batches), strict=True)))
 
+@fused
+def prepare(views: Views, chosen: Tensor, meshed: Tensor | float = 1) -> Inputs:
+    """The inputs for one object or a batch, with `chosen` [N] indexing the listed pixels.
 
-def prepare(views: Views, chosen: Tensor) -> Inputs:
-    """The inputs for one object, with `chosen` [N] indexing its masked pixels."""
+    Objects of a batch for which `meshed` [B,1,1] is 0 are given as if they had no geometry.
+    """
     geometry, log_colour = views.geometry, to_log(views.colour)
-    one = torch.ones_like(log_colour[:, :1])
+    one = torch.ones_like(log_colour[..., :1])
     if geometry is None:
         log_shading = position = camera_normal = torch.zeros_like(log_colour)
-        cues, basis = one.new_zeros(len(one), 6), one.new_zeros(len(chosen), BASIS)
+        cues, basis = one.new_zeros(*one.shape[:-1], _CUES), one.new_zeros(*chosen.shape, BASIS)
     else:
-        log_shading = geometry.shading.log()
-        position, camera_normal = geometry.position, geometry.camera_normal
-        reflected = geometry.normal if views.baked else mirror(geometry.to_eye, geometry.normal)
-        cues, basis = _cues(geometry, reflected), _basis(geometry, reflected, chosen)
+        log_shading, position, camera_normal = (
+            values * meshed for values in (geometry.shading.log(), geometry.position, geometry.camera_normal)
+        )
+        reflected = mirror(geometry.to_eye, geometry.normal).lerp(geometry.normal, one * views.baked)
+        compared = _against_other_views(views, geometry, log_colour.mean(-1, keepdim=True))
+        cues = torch.cat([*_cues(geometry, reflected), compared], -1) * meshed
+        basis = _basis(geometry, reflected, chosen) * meshed
 
-    grey_shading = log_shading.mean(1, keepdim=True)
-    delit = log_colour.mean(1, keepdim=True) - grey_shading
+    def centred(values: Tensor) -> Tensor:
+        return values - rows_of(values, chosen).mean(-2, keepdim=True)
+
     columns = [
         one,
         one * views.baked,
         to_srgb(views.colour) * 3 - 1,
         _opponent(log_colour + 2.5),
-        _opponent(log_colour - log_colour.mean(0)),
+        _opponent(centred(log_colour)),
         _opponent(log_shading),
-        (delit - delit.mean()) * 1.2,
+        centred((log_colour - log_shading).mean(-1, keepdim=True)) * 1.2,
         camera_normal,
         cues,
     ]
-    pixel = views.mask.flatten().nonzero()[:, 0]
-    images = one.new_zeros(views.mask.numel(), FEATURES).index_copy_(0, pixel, torch.cat(columns, 1))
-    picked = (values[chosen] for values in (pixel, log_colour, log_shading, position, camera_normal))
-    return Inputs(*(part[None] for part in (images.view(*views.mask.shape, FEATURES), *picked, basis)))
+    images = _as_images(views.mask, torch.cat(columns, -1))
+    picked = [rows_of(values, chosen) for values in (log_colour, log_shading, position, camera_normal)]
+    if chosen.ndim == 2:
+        return Inputs(images, chosen, *picked, basis)  # type: ignore[call-arg]
+    pixel = views.mask.flatten().nonzero()[chosen, 0]
+    return Inputs(*(part[None] for part in (images, pixel, *picked, basis)))
+
+
+def _as_images(mask: Tensor, values: Tensor) -> Tensor:
+    if mask.ndim == 4:
+        return values.view(*mask.shape, -1) * mask[..., None]
+    return values.new_zeros(*mask.shape, values.shape[1]).index_put_((mask,), values)
 
 
 def _opponent(log_rgb: Tensor) -> Tensor:
     """Brightness and two colour differences, at about unit scale."""
-    return log_rgb @ log_rgb.new_tensor([[0.25, 1.5, -0.75], [0.25, 0, 1.5], [0.25, -1.5, -0.75]])
+    red, green, blue = log_rgb.unbind(-1)
+    return torch.stack([(red + green + blue) / 4, (red - blue) * 1.5, (2 * green - red - blue) * 0.75], -1)
 
 
-def _cues(geometry: Geometry, reflected: Tensor) -> Tensor:
-    """Whether there is a mesh, depth, occlusion, grazing, and the light a mirror would show."""
-    lobe = (reflected @ geometry.directions.T).sub_(1).mul_(12).exp_()
-    strength = geometry.lights[DIRECT].mean(1, keepdim=True)
-    seen = (lobe * geometry.transfer[:, DIRECT].sign()) @ pad(strength, (0, 1), value=1)
-    mirrored, open_sky = (seen / lobe.sum(1, keepdim=True)).split(1, 1)
-    sky_share = geometry.transfer[:, DIRECT].sum(1, keepdim=True)
-    grazing = (1 - (reflected * geometry.normal).sum(1, keepdim=True).abs()) ** 3
-    columns = [geometry.depth, sky_share * 3 - 2, grazing * 2, (mirrored + 0.1).log(), open_sky * 2 - 1]
-    return pad(torch.cat(columns, 1), (0, 1), value=1)
+def _cues(geometry: Geometry, reflected: Tensor) -> list[Tensor]:
+    """Depth, occlusion, grazing, the light that mirrors would show, the fit's shadows, and where it is."""
+    direct, strength = geometry.transfer[..., DIRECT], geometry.lights[..., DIRECT, :].mean(-1, keepdim=True)
+    away, is_open = (reflected @ geometry.directions.mT).sub_(1), direct.sign()
+    table = pad(strength, (0, 1), value=1)
+
+    def mirrored(sharpness: float) -> tuple[Tensor, Tensor]:
+        lobe = (away * sharpness).exp_()
+        total = lobe.sum(-1, keepdim=True)
+        light, open_sky = (lobe.mul_(is_open) @ table / total).split(1, -1)
+        return (light + 0.1).log(), open_sky * 2 - 1
+
+    unshadowed = diffuse_transfer(geometry.normal, geometry.directions) @ strength
+    return [
+        geometry.depth,
+        direct.sum(-1, keepdim=True) * 3 - 2,
+        (1 - dot(reflected, geometry.normal).abs()) ** 3 * 2,
+        *mirrored(12),
+        torch.ones_like(geometry.depth),
+        mirrored(40)[0],
+        mirrored(4)[0],
+        (unshadowed + 0.1).log(),
+        geometry.normal,
+        reflected,
+        geometry.position * 1.5,
+    ]
+
+
+def _against_other_views(views: Views, geometry: Geometry, level: Tensor) -> Tensor:
+    """How a point's brightness differs in the other views that see it. Only gloss and metal differ."""
+    count, height, width = views.mask.shape[-3:]
+    own = torch.cat([geometry.position, geometry.normal * SAME_POINT, level], -1)
+    total, seen, above, below = torch.zeros(4, *level.shape, device=level.device)
+    images = _as_images(views.mask, own).flatten(-3, -2)
+    for view in range(0 if views.baked is True else count):
+        projection = geometry.projections[..., view, None, :, :]
+        x, y, depth = (
+            dot(geometry.position, projection[..., row, :3]) + projection[..., row, 3:] for row in range(3)
+        )
+        column, row = (
+            (share / depth.clamp(min=1e-3) * size).clamp(0, size - 1).long()
+            for share, size in ((x, width), (y, height))
+        )
+        gap = own - rows_of(images[..., view, :, :], (row * width + column)[..., 0])
+        distance = gap[..., :6].square().sum(-1, keepdim=True)
+        same = (distance < SAME_POINT**2) & (distance > 0)
+        difference = gap[..., 6:] * same
+        total, seen = total + difference, seen + same
+        above, below = torch.maximum(above, difference), torch.minimum(below, difference)
+    found = torch.cat([total / seen.clamp(min=1) * 3, above * 3, below * 3, seen.clamp(max=2) / 2], -1)
+    return found.clamp(-4, 4) * (1 - torch.ones_like(level) * views.baked)
 
 
 def _basis(geometry: Geometry, reflected: Tensor, chosen: Tensor) -> Tensor:
     def harmonics(direction: Tensor) -> Tensor:
-        direction = normalize(direction[chosen], dim=1)
-        squares = direction[:, :2].square() - 1 / 3
-        return torch.cat([direction, direction * direction.roll(1, 1), squares], 1)
+        direction = normalize(rows_of(direction, chosen), dim=-1)
+        squares = direction[..., :2].square() - 1 / 3
+        return torch.cat([direction, direction * direction.roll(1, -1), squares], -1)
 
-    smooth = torch.cat([harmonics(geometry.normal), harmonics(reflected), geometry.position[chosen]], 1)
-    shares = light_shares(geometry.transfer[chosen], geometry.lights)
-    return pad(torch.cat([shares, smooth * 0.05], 1), (0, 1), value=1)
+    smooth = [harmonics(geometry.normal), harmonics(reflected), rows_of(geometry.position, chosen)]
+    shares = light_shares(rows_of(geometry.transfer, chosen), geometry.lights)
+    return pad(torch.cat([shares, torch.cat(smooth, -1) * 0.05], -1), (0, 1), value=1)

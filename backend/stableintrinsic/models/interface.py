@@ -1,5 +1,6 @@
 """What every estimator takes and gives."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -15,26 +16,31 @@ class Geometry:
     to_eye: Tensor  # [N,3]
     camera_normal: Tensor  # [N,3], in its view's frame
     depth: Tensor  # [N,1], behind the object's centre
+    projections: Tensor  # [V,3,4], of each view's camera
     directions: Tensor  # [D,3]
     transfer: Tensor  # [N,D+2]
     lights: Tensor  # [D+2,3]
     shading: Tensor  # [N,3], from those lights or from a finer fit
 
-    def __getitem__(self, pixels: Tensor) -> "Geometry":
-        shared = ("directions", "lights")
+    def changed(self, change: Callable[[Tensor], Tensor]) -> "Geometry":
+        """With `change` made to each of the per-pixel values."""
+        shared = ("projections", "directions", "lights")
         return Geometry(
-            **{key: value if key in shared else value[pixels] for key, value in vars(self).items()}
+            **{key: value if key in shared else change(value) for key, value in vars(self).items()}
         )
 
 
 @dataclass(frozen=True)
 class Views:
-    """Square views of one object. Per-pixel values are listed in the order of `mask.nonzero()`."""
+    """Square views of one object. Per-pixel values are listed in the order of `mask.nonzero()`.
+
+    In a training batch everything has a leading dimension, and all V*H*W pixels are listed.
+    """
 
     mask: Tensor  # [V,H,W]
     colour: Tensor  # [N,3], linear
     geometry: Geometry | None = None
-    baked: bool = False  # the colours come from a texture, so highlights do not follow the eye
+    baked: Tensor | bool = False  # the colours come from a texture, so highlights do not follow the eye
 
 
 @dataclass(frozen=True)

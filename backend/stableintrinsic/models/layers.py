@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, relu, scaled_dot_product_attention
 
+from ..tensors import fused
+
 
 def zeroed(layer: nn.Linear | nn.Conv2d) -> nn.Module:
     """The layer, set to give zero, so that a residual branch starts as the identity."""
@@ -12,14 +14,23 @@ def zeroed(layer: nn.Linear | nn.Conv2d) -> nn.Module:
     return layer
 
 
+class PixelNorm(nn.LayerNorm):
+    """Normalises each pixel of [B,C,H,W] by itself, so that empty background changes nothing."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return super().forward(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+
+
 class ResidualBlock(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, normalised: bool) -> None:
         super().__init__()
+        self.norm = PixelNorm(width) if normalised else nn.Identity()
         self.first = nn.Conv2d(width, width, 3, padding=1)
         self.second = zeroed(nn.Conv2d(width, width, 3, padding=1))
 
+    @fused
     def forward(self, features: Tensor) -> Tensor:
-        return features + self.second(relu(self.first(features), inplace=True))
+        return features + self.second(relu(self.first(self.norm(features)), inplace=True))
 
 
 class Attention(nn.Module):
@@ -36,25 +47,36 @@ class Attention(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         query, key, value = self.qkv(tokens).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        mixed = scaled_dot_product_attention(query, key, value)
+        if tokens.shape[1] <= 3:  # the fused kernels work on tiles of 64 tokens or more
+            mixed = (query @ key.mT / key.shape[3] ** 0.5).softmax(3) @ value
+        else:
+            mixed = scaled_dot_product_attention(query, key, value)
         tokens = tokens + self.out(mixed.transpose(1, 2).flatten(2))
         return tokens + self.mlp(tokens)
+
+
+def across_views(tokens: Tensor, views: int) -> Tensor:
+    """The tokens [B*V,T,C] of each object's views, as one sequence."""
+    return tokens.reshape(len(tokens) // views, -1, tokens.shape[2])
+
+
+def as_images(tokens: Tensor, like: Tensor) -> Tensor:
+    return tokens.reshape(len(like), *like.shape[2:], -1).permute(0, 3, 1, 2)
 
 
 class ViewAndComponentAttention(nn.Module):
     """Attention across all pixels of an object's views, then across each pixel's components."""
 
-    def __init__(self, width: int, components: int = 3) -> None:
+    def __init__(self, width: int, heads: int, components: int = 3) -> None:
         super().__init__()
-        self.across_views = Attention(width, components)
+        self.across_views = Attention(width, heads)
         self.component = nn.Parameter(torch.randn(components, width // components) * 0.1)
         self.across_components = Attention(width // components, 1)
 
-    def forward(self, features: Tensor, objects: int) -> Tensor:
-        pixels = features.permute(0, 2, 3, 1)  # [B*V,h,w,C]
-        tokens = self.across_views(pixels.reshape(objects, -1, pixels.shape[3]))
+    def forward(self, features: Tensor, views: int) -> Tensor:
+        tokens = self.across_views(across_views(features.flatten(2).mT, views))
         tokens = self.across_components(tokens.reshape(-1, *self.component.shape) + self.component)
-        return tokens.reshape(pixels.shape).permute(0, 3, 1, 2)
+        return as_images(tokens, features)
 
 
 class DetailInjection(nn.Module):
@@ -91,23 +113,22 @@ class MaterialPooling(nn.Module):
     """Averages each pixel with pixels from all views that look like the same material.
 
     Real objects are made of few materials, so what differs within one is mostly light. One head
-    starts out local and one global; both learn what makes two pixels alike.
+    starts out local and the others global; all learn what makes two pixels alike.
     """
 
-    HEADS, SIZE = 2, 16
+    SIZE = 16
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.embed = nn.Linear(width, self.HEADS * (self.SIZE - 7))
-        self.confidence = zeroed(nn.Linear(width, self.HEADS))
-        self.value = nn.Linear(width, self.HEADS * (self.SIZE - 4))
-        self.log_scale = nn.Parameter(
-            torch.tensor([[2.0, 8, 8, 4, 4, 4], [1.2, 8, 8, 0.5, 0.5, 0.5]]).log() / 4
-        )
-        self.width_out = self.HEADS * self.SIZE
+        self.heads, self.width_out = heads, heads * self.SIZE
+        self.embed = nn.Linear(width, heads * (self.SIZE - 7))
+        self.confidence = zeroed(nn.Linear(width, heads))
+        self.value = nn.Linear(width, heads * (self.SIZE - 4))
+        scales = [[2.0, 8, 8, 4, 4, 4], [1.2, 8, 8, 0.5, 0.5, 0.5]] + [[0.4, 3, 3, 1, 1, 1]] * (heads - 2)
+        self.log_scale = nn.Parameter(torch.tensor(scales).log() / 4)
 
     def forward(self, features: Tensor, log_albedo: Tensor, position: Tensor, keys: int) -> Tensor:
-        """[B,N,HEADS,SIZE]: the pooled albedo's offset from the pixel's, its spread, and features.
+        """[B,N,heads,SIZE]: the pooled albedo's offset from the pixel's, its spread, and features.
 
         The first `keys` pixels are the ones averaged.
         """
@@ -116,7 +137,7 @@ class MaterialPooling(nn.Module):
         embedding = torch.cat([scaled, self._heads(self.embed(features))], 3)
 
         confidence = self._heads(self.confidence(features[:, :keys]))
-        moments = torch.cat([log_albedo, grey.square()], 2)[:, None, :keys].expand(-1, self.HEADS, -1, -1)
+        moments = torch.cat([log_albedo, grey.square()], 2)[:, None, :keys].expand(-1, self.heads, -1, -1)
         value = torch.cat([moments, self._heads(self.value(features[:, :keys]))], 3)
         pooled = average_alike(embedding, value, confidence).transpose(1, 2)
         mean, square, rest = pooled.split([3, 1, self.SIZE - 4], 3)
@@ -124,7 +145,7 @@ class MaterialPooling(nn.Module):
         return torch.cat([mean - log_albedo[:, :, None], spread, rest], 3)
 
     def _heads(self, values: Tensor) -> Tensor:
-        return values.unflatten(2, (self.HEADS, -1)).transpose(1, 2)
+        return values.unflatten(2, (self.heads, -1)).transpose(1, 2)
 
 
 class LightRefit(nn.Module):
@@ -146,4 +167,4 @@ class LightRefit(nn.Module):
         weighted = (basis[:, some] * self.trust(features[:, some]).softmax(1)).mT
         ridge = (4 * self.log_ridge).exp() + 1e-5
         gram = weighted @ basis[:, some] + ridge * torch.eye(basis.shape[2], device=basis.device)
-        return basis @ torch.linalg.solve(gram, weighted @ guess[:, some])
+        return basis @ torch.linalg.solve_ex(gram, weighted @ guess[:, some])[0]

@@ -18,8 +18,8 @@ from ..geometry.surface import bounding_sphere
 from ..images import linear_colour, read_pixels, resize, to_integers
 from ..lighting.sky import SKY_ROWS
 
-TEXTURE_PX = 192
-SWATCH_PX = 64
+TEXTURE_PX = 384
+SWATCH_PX = 128
 _Y_UP_TO_Z_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
 
 
@@ -35,14 +35,14 @@ class Model:
     normals: Tensor  # [P,3]
     uv: Tensor  # [P,2]
     faces: Tensor  # [F,3]
-    face_texture: Tensor  # [F]
+    face_texture: Tensor  # [F], -1 for none
     textures: list[np.ndarray]
 
 
 @dataclass(frozen=True)
 class Assets:
     models: list[Model]
-    swatches: np.ndarray  # [M,SWATCH_PX,SWATCH_PX,9], laid out as a model's textures
+    swatches: list[np.ndarray]  # tileable, and laid out as a model's textures
     skies: Tensor  # [S,SKY_ROWS,2*SKY_ROWS,3]
 
 
@@ -51,7 +51,7 @@ def read_assets(objects: Path, skies: Path, materials: Path | None) -> Assets:
     radiance = [read_sky(file) for file in _files(skies, "*.hdr", "*.exr")]
     return Assets(
         [read_model(file) for file in _files(objects, "*.glb")],
-        np.array([_read_swatch(folder) for folder in folders], np.uint8).reshape(-1, SWATCH_PX, SWATCH_PX, 9),
+        [_read_swatch(folder) for folder in folders],
         torch.stack(radiance),
     )
 

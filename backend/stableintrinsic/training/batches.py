@@ -1,35 +1,36 @@
-"""Batches for the trainer. Each depends only on its seed and the weights, so resuming changes none."""
+"""Batches for `compact`. Each depends only on its step and the weights, so resuming changes none."""
 
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from ..errors import UserError
 from ..models.features import Inputs, prepare
-from ..models.interface import Estimator, Views
+from ..models.interface import Estimate
 from ..parallel import thread_map_alone
-from ..views import refitted
-from .assets import SWATCH_PX, Assets
-from .captures import Captured, find_captures, load_capture, object_name
+from ..tensors import rows_of
+from .assets import Assets
+from .captures import captured_scene, find_captures, load_capture, object_name
+from .dice import Dice
+from .filters import neighbours
+from .fitting import fitted_views
 from .pack import read_pack
 from .painting import Painter
 from .recipe import Recipe
 from .relighting import Relighter
-from .samples import Truth, make_sample
-from .scenes import Mix, pick_views
+from .samples import Samples, Truth, make_samples
+from .scenes import Mix, Scene
 from .shapes import random_shape
-from .staging import Staged, stage
-
-Subject = Staged | Captured
-Kind = TypeVar("Kind", Staged, Captured)
+from .shots import Shots, laid_out
+from .skies import Skies
+from .staging import PATCHES, seeded_by, stage
+from .supply import HELD_SHAPES, Pool, Variations, numbered
 
 
 @dataclass(frozen=True)
@@ -49,83 +50,74 @@ class Batch:
 class Data:
     """An object that the recipe or a validation capture holds out is never trained on in any form."""
 
-    def __init__(self, recipe: Recipe, sources: Sources, device: torch.device) -> None:
+    def __init__(self, recipe: Recipe, sources: Sources, device: torch.device, step: int = 0) -> None:
         captures, validation = (
             find_captures(path) if path else [] for path in (sources.captures, sources.validation)
         )
-        bare = Assets([], np.zeros((0, SWATCH_PX, SWATCH_PX, 9), np.uint8), torch.zeros(0))
-        assets = read_pack(sources.pack) if sources.pack else bare
-        self.recipe, self.device, self.painter = recipe, device, Painter(assets.swatches, device)
-        self.relighter = Relighter(self.painter, assets.skies, device)
-        named = set(map(object_name, validation))
+        assets = read_pack(sources.pack) if sources.pack else Assets([], [], torch.zeros(0))
+        names = {model.name for model in assets.models} | set(map(object_name, captures))
+        held = {name for name in names if zlib.crc32(name.encode()) % recipe.hold_out == 0}
+        held |= set(map(object_name, validation))
+        used = [model.name for model in assets.models if model.name not in held]
+        self.recipe, self.device, self.pool = (
+            recipe,
+            device,
+            Pool(Variations(recipe, sources.pack, used), device, step),
+        )
+        self.painter = Painter(assets, held, device)
+        self.relighter = Relighter(self.painter, Skies(assets.skies, device), device)
 
-        def is_held(name: str) -> bool:
-            return name in named or zlib.crc32(name.encode()) % recipe.hold_out == 0
+        def cast(make: Callable[..., Shots | None], items: Sequence[object]) -> list[Shots]:
+            return [shots.to(device) for shots in thread_map_alone(make, items) if shots]
 
-        validation += [path for path in captures if is_held(object_name(path))]
         load = partial(load_capture, view_px=recipe.view_px)
-        self.captured = _cast(load, [path for path in captures if not is_held(object_name(path))])
-        self.held_captured = _cast(load, validation)
-
-        shapes = [random_shape(seed) for seed in range(recipe.shapes + 2)]
-        put_on_stage = partial(stage, view_px=recipe.view_px, views=recipe.staged_views)
-        self.staged = _cast(
-            put_on_stage, [model for model in assets.models if not is_held(model.name)] + shapes[2:]
+        self.captured = cast(load, [path for path in captures if object_name(path) not in held])
+        self.held_captured = cast(load, validation + [path for path in captures if object_name(path) in held])
+        self.held_staged = cast(
+            lambda model: stage(model, recipe.view_px, recipe.staged_views, seeded_by(model.name)),
+            [model for model in numbered(assets.models) if model.name in held]
+            or [random_shape(seed) for seed in range(HELD_SHAPES)],
         )
-        self.held_staged = _cast(
-            put_on_stage, [model for model in assets.models if is_held(model.name)] or shapes[:2]
-        )
-        if not self.staged and not self.captured:
+        if not self.pool.variations.originals and not self.captured:
             raise UserError("Nothing is left to train on. Give more objects, or raise shapes or hold_out.")
 
-    def draw(self, rng: np.random.Generator) -> Subject:
-        """Something to train on."""
-        from_cycles = self.captured and (not self.staged or rng.random() < self.recipe.mix.captured)
-        subjects = self.captured if from_cycles else self.staged
-        return subjects[rng.integers(len(subjects))]
+    def draw(self, step: int, count: int, rng: np.random.Generator) -> list[Shots]:
+        """Things to train on."""
+        staged = self.pool.at(step)
+        share = self.recipe.mix.captured if staged and self.captured else float(not staged)
+        kinds = (self.captured if rng.random() < share else staged for _ in range(count))
+        return [subjects[rng.integers(len(subjects))] for subjects in kinds]
 
-    def sample(self, subject: Subject, mix: Mix, rng: np.random.Generator) -> tuple[Views, Truth]:
-        chosen = pick_views(len(subject.shots), self.recipe.views, rng.random() < mix.one_view, rng)
-        if isinstance(subject, Staged):
-            scene = self.relighter.light(subject, [subject.shots[index] for index in chosen], mix, rng)
-        else:
-            scene = Captured.join([subject.shots[index] for index in chosen], self.device)
-        return make_sample(scene, self.painter, mix, rng)
+    def samples(self, subjects: Sequence[Shots], mix: Mix, rng: np.random.Generator) -> Samples:
+        """Those that are yet to be lit come first."""
+        scenes, flags = [], []
+        for unlit in (True, False):
+            if group := [subject for subject in subjects if (subject.baked is None) == unlit]:
+                dice = Dice(rng, len(group), self.device)
+                baked = dice.which(mix.baked) if unlit else np.array([subject.baked for subject in group])
+                one_view = dice.which(mix.one_view) & ~baked
+                columns = laid_out(group, self.recipe.views, one_view, dice, PATCHES * unlit)
+                scenes.append(
+                    self.relighter.light(columns, baked, mix, dice) if unlit else captured_scene(columns)
+                )
+                flags.append([baked, one_view])
+        baked, one_view = np.concatenate(flags, 1)
+        return make_samples(
+            Scene.join(scenes), baked, one_view, self.painter, mix, Dice(rng, len(subjects), self.device)
+        )
 
     def batch(
-        self, subjects: Sequence[Subject], mix: Mix, model: Estimator, rng: np.random.Generator
+        self,
+        subjects: Sequence[Shots],
+        mix: Mix,
+        model: Callable[[Inputs], Estimate],
+        rng: np.random.Generator,
     ) -> Batch:
-        """`model` makes the first estimate, for the samples whose light is fitted again as it is in use."""
-        inputs, truths, colours = [], [], []
-        for subject in subjects:
-            views, truth = self.sample(subject, mix, rng)
-            if rng.random() < mix.refitted:
-                views = refitted(model, views)
-            chosen = _neighbour_pairs(views.mask, self.recipe.pixels // 2, rng)
-            inputs.append(prepare(views, chosen))
-            truths.append([values[chosen] for values in vars(truth).values()])
-            colours.append(views.colour[chosen])
-        truth = Truth(*(torch.stack(column) for column in zip(*truths, strict=True)))
-        return Batch(Inputs.join(inputs), truth, torch.stack(colours))
-
-
-def _cast(make: Callable[..., Kind], items: Sequence[object]) -> list[Kind]:
-    """Make each item ready, and leave out those that no camera sees."""
-    with tqdm(total=len(items), desc="Casting rays", unit="object", disable=None if items else True) as bar:
-
-        def work(item: object) -> Kind:
-            made = make(item)
-            bar.update()
-            return made
-
-        return [made for made in thread_map_alone(work, items) if made.shots]
-
-
-def _neighbour_pairs(mask: Tensor, pairs: int, rng: np.random.Generator) -> Tensor:
-    """Random masked pixels, then a neighbour of each (itself, where that is background)."""
-    flat = mask.flatten()
-    pixel = flat.nonzero()[:, 0]
-    first = torch.from_numpy(rng.integers(len(pixel), size=pairs)).to(mask.device)
-    steps = np.array([1, mask.shape[2], 1, mask.shape[2], 2, 2 * mask.shape[2]])
-    beside = (pixel[first] + torch.from_numpy(rng.choice(steps, pairs)).to(mask.device)) % len(flat)
-    return torch.cat([first, torch.where(flat[beside], flat.cumsum(0)[beside] - 1, first)])
+        """The second half of its pixels neighbours the first. `model` is for `fitted_views`."""
+        samples, dice = self.samples(subjects, mix, rng), Dice(rng, len(subjects), self.device)
+        views = fitted_views(samples, model, mix, dice)
+        first, width = dice.pixels(views.mask, self.recipe.pixels // 2), self.recipe.view_px
+        steps = dice.put(rng.choice([1, width, 1, width, 2, 2 * width], first.shape[1]))
+        chosen = torch.cat([first, neighbours(views.mask, first, steps)], 1)
+        inputs = prepare(views, chosen, dice.each(samples.meshed))
+        return Batch(inputs, Truth.unpack(rows_of(samples.truth, chosen)), rows_of(views.colour, chosen))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -13,32 +13,19 @@ from ..errors import UserError
 from ..geometry.asset import Asset, read_mesh
 from ..geometry.cameras import sphere_directions
 from ..geometry.rays import Hits
+from ..geometry.surface import Points
 from ..images import linear_colour, read_pixels, resize
 from ..lighting.shader import DIELECTRIC_REFLECTANCE
 from ..models.features import LIGHT_DIRECTIONS
 from ..texture.photos import Photo
 from ..texture.source import SourceColours, view_of
 from ..views import View
-from .scenes import Pixels, Scene, join_columns
-from .staging import LEAST_PIXELS, random_cameras, seeded_by
+from .scenes import KEY_LIGHTS, Scene
+from .shots import LEAST_PIXELS, Shots
+from .staging import random_cameras, seeded_by
 
 SCAN_VIEWS = 6
 _ENCODINGS = dict(zip(MAPS, (None, "linear", "linear"), strict=True))
-
-
-@dataclass(frozen=True)
-class Captured:
-    """One capture, as a scene for each of its views. Floats are stored as halves."""
-
-    shots: list[Scene]
-
-    @staticmethod
-    def join(shots: list[Scene], device: torch.device) -> Scene:
-        cameras, masks = [shot.cameras[0] for shot in shots], [shot.mask for shot in shots]
-        pixels = Pixels(*join_columns([shot.pixels for shot in shots], device))
-        return Scene(
-            cameras, torch.cat(masks).to(device), shots[0].baked, shots[0].directions.to(device), pixels
-        )
 
 
 def find_captures(folder: Path) -> list[Path]:
@@ -56,7 +43,8 @@ def object_name(capture: Path) -> str:
     return re.sub(r"-\d+$", "", case.name)
 
 
-def load_capture(folder: Path, view_px: int) -> Captured:
+def load_capture(folder: Path, view_px: int) -> Shots | None:
+    """None for a capture that shows nothing."""
     try:
         capture = read_capture(folder)
         sources = capture.frames or capture.materials
@@ -64,8 +52,12 @@ def load_capture(folder: Path, view_px: int) -> Captured:
             raise UserError(f"It needs a mesh, and the true {', '.join(MAPS)} for each image.")
         asset = Asset.from_mesh(read_mesh(capture.mesh))
         views = _photos(capture, asset, view_px) if capture.frames else _scan(capture, asset, view_px, folder)
-        baked = not capture.frames
-        return Captured([_shot(asset, *pair, baked) for pair in views if len(pair[1]) >= LEAST_PIXELS])
+        if not (seen := [pair for pair in views if len(pair[1]) >= LEAST_PIXELS]):
+            return None
+        columns = _columns(asset, [view for view, _ in seen], torch.cat([material for _, material in seen]))
+        return Shots.of(
+            columns, [(view.camera, view.mask) for view, _ in seen if view.camera], not capture.frames
+        )
     except (CaptureError, UserError) as error:
         raise UserError(f"Cannot train on {folder}. {error}") from error
 
@@ -98,13 +90,24 @@ def _packed(width: int, height: int, albedo: Tensor, roughness: Tensor, metallic
     )
 
 
-def _shot(asset: Asset, view: View, material: Tensor, baked: bool) -> Scene:
+def _columns(asset: Asset, views: list[View], material: Tensor) -> dict[str, Tensor]:
+    points = Points.join([view.points for view in views if view.points])
+    return {
+        "position": points.position.half(),
+        "normal": points.normal.half(),
+        "visible": asset.surface.visibility(points, sphere_directions(LIGHT_DIRECTIONS)).contiguous(),
+        "colour": torch.cat([view.colour for view in views]).clamp(max=100).half(),
+        "material": material.clamp(0, 1).half(),
+    }
+
+
+def captured_scene(columns: dict[str, Tensor]) -> Scene:
     """A capture holds no irradiance or relief, so the colour's ratio and the mesh's normal stand in."""
-    assert view.camera and view.points
-    directions, normal = sphere_directions(LIGHT_DIRECTIONS), view.points.normal.half()
-    colour = view.colour.clamp(max=100)
-    irradiance = colour / (material[:, :3] + DIELECTRIC_REFLECTANCE)
-    visible = asset.surface.visibility(view.points, directions).contiguous()
-    light = colour.half(), irradiance.half(), material.clamp(0, 1).half()
-    pixels = Pixels(view.points.position.half(), normal, visible, *light, normal)
-    return Scene([view.camera], view.mask[None], baked, directions, pixels)
+    normal = columns["normal"]
+    return Scene(
+        **columns,
+        key_directions=normal.new_zeros(len(normal), KEY_LIGHTS, 3),
+        key_visible=columns["visible"][..., :KEY_LIGHTS],
+        irradiance=columns["colour"] / (columns["material"][..., :3] + DIELECTRIC_REFLECTANCE),
+        true_normal=normal,
+    )

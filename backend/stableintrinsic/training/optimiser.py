@@ -4,6 +4,8 @@ torch's own Muon takes no convolutions and orthogonalises in bfloat16, which is 
 processors without it.
 """
 
+from collections import defaultdict
+
 import torch
 from torch import Tensor, nn
 
@@ -17,24 +19,33 @@ class MuonWithAdam(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        group = self.param_groups[1]
-        for weight in group["params"]:
-            state = self.state[weight]
-            if not state:
-                state.update(step=torch.tensor(0.0), momentum=torch.zeros_like(weight))
-            state["momentum"].lerp_(weight.grad, 0.07)
-            update = _orthogonalise(weight.grad.lerp(state["momentum"], 0.93).flatten(1))
-            rate = group["lr"] * 0.2 * max(update.shape) ** 0.5  # the size of an Adam update
-            weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.view(weight.shape), alpha=rate)
+        group, by_shape = self.param_groups[1], defaultdict(list)
+        weights = group["params"]
+        for weight in weights:
+            if not self.state[weight]:
+                self.state[weight].update(step=torch.tensor(0.0), momentum=torch.zeros_like(weight))
+        gradients, momenta = [w.grad for w in weights], [self.state[w]["momentum"] for w in weights]
+        torch._foreach_lerp_(momenta, gradients, 0.07)
+        torch._foreach_lerp_(gradients, momenta, 0.93)
+        torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+        for weight in weights:
+            by_shape[weight.shape].append(weight)
+        for shape, alike in by_shape.items():  # together, as a GPU is slow to start small products
+            updates = _orthogonalise(torch.stack([weight.grad for weight in alike]).flatten(2))
+            rate = group["lr"] * 0.2 * max(updates.shape[1:]) ** 0.5  # the size of an Adam update
+            torch._foreach_add_(alike, updates.reshape(-1, *shape).unbind(), alpha=-rate)
+        for weight in weights:
             weight.grad = None  # so that Adam passes over it
         super().step()
 
 
-def _orthogonalise(matrix: Tensor) -> Tensor:
+def _orthogonalise(matrices: Tensor) -> Tensor:
     """Push the singular values towards 1 with Newton-Schulz steps."""
-    tall = matrix.shape[0] > matrix.shape[1]
-    wide = (matrix.T if tall else matrix) / (matrix.norm() + 1e-12)
+    tall = matrices.shape[1] > matrices.shape[2]
+    wide = (matrices.mT if tall else matrices) / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     for _ in range(5):
-        gram = wide @ wide.T
-        wide = torch.addmm(wide, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), wide, beta=3.4445)
-    return wide.T.contiguous() if tall else wide
+        gram = wide @ wide.mT
+        wide = torch.baddbmm(
+            wide, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), wide, beta=3.4445
+        )
+    return wide.mT.contiguous() if tall else wide

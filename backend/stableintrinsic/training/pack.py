@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 from ..errors import UserError
-from .assets import SWATCH_PX, Assets, Model
+from .assets import Assets, Model
 
 PACK_VERSION = 1
 _STEPS = {"vertices": 4096, "normals": 48, "uv": 1024, "faces": 1, "face_texture": 1}
@@ -59,17 +59,15 @@ def read_pack(path: Path) -> Assets:
         )
         for index, (name, count) in enumerate(zip(arrays["names"], arrays["texture_counts"], strict=True))
     ]
-    swatches = np.array([_decode(arrays[f"swatch{n}"]) for n in range(arrays["swatch_count"])], np.uint8)
-    return Assets(
-        models, swatches.reshape(-1, SWATCH_PX, SWATCH_PX, 9), torch.from_numpy(arrays["skies"]).float()
-    )
+    swatches = [_decode(arrays[f"swatch{n}"]) for n in range(arrays["swatch_count"])]
+    return Assets(models, swatches, torch.from_numpy(arrays["skies"]).float())
 
 
 def _encode(texture: np.ndarray) -> np.ndarray:
     """The three RGB layers side by side, as one JPEG."""
     file = BytesIO()
     Image.fromarray(np.hstack(np.split(texture, 3, 2))).save(
-        file, "JPEG", quality=88, subsampling=0, optimize=True
+        file, "JPEG", quality=76, subsampling=0, optimize=True
     )
     return np.frombuffer(file.getvalue(), np.uint8)
 

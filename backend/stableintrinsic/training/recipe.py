@@ -9,40 +9,59 @@ from typing import Any
 from ..errors import UserError
 from ..models.compact import CompactConfig
 from .scenes import Mix
+from .schedule import Schedule
 
 
 @dataclass(frozen=True)
-class Recipe:
-    steps: int = 10_000
-    minutes: float = 0.0  # if set, the run is planned for this long instead of for `steps`
-    objects_per_step: int = 3
+class Recipe(Schedule):
     views: int = 4
     view_px: int = 80
     pixels: int = 1536  # per object, where the losses are taken
     staged_views: int = 8
     shapes: int = 60  # generated objects, added to the pack's
+    restaged: float = 0.0  # new variations of the objects that are ray cast for each step
+    pool: int = 1200  # how many of the latest are drawn from
+    workers: int = 0  # processes that cast them
     hold_out: int = 12  # one object in this many is kept for validation
-    learning_rate: float = 3e-3
-    weight_decay: float = 0.05
-    report_steps: int = 500
     validation_samples: int = 96
-    seed: int = 0
     start_from: str = ""  # "compact" or a model folder; its architecture replaces `model`
     mix: Mix = field(default_factory=Mix)
     model: CompactConfig = field(default_factory=CompactConfig)
 
 
+LARGE = CompactConfig(
+    widths=(64, 96, 144, 240),
+    head_width=64,
+    rounds=3,
+    features=40,
+    deep_levels=(1, 2),
+    attention_layers=6,
+    fine_attention_layers=2,
+    attention_heads=6,
+    normalised=True,
+    pooling_heads=3,
+    pooling_keys=384,
+)
+
 RECIPES = {
     "compact": Recipe(),
     "compact-gpu": Recipe(
         minutes=18.0,
-        objects_per_step=8,
+        objects_per_step=32,
+        learning_rate=1.5e-3,
+        warm_up_steps=100,
+        weight_decay=0.1,
+        half_precision=True,
+        compiled=True,
+        report_steps=1000,
+        views=6,
         view_px=128,
-        pixels=8192,
-        staged_views=12,
-        shapes=200,
-        learning_rate=2e-3,
+        pixels=6144,
+        staged_views=6,
+        restaged=0.7,
+        workers=14,
         start_from="compact",
+        model=LARGE,
     ),
     "smoke": Recipe(
         steps=30,

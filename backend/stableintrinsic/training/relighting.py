@@ -1,151 +1,162 @@
-"""Paints and lights staged objects with our own shader, on the training device."""
+"""Paints and lights a batch of staged objects with our own shader, on the training device."""
 
-import math
-from dataclasses import replace
+from dataclasses import dataclass, fields
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import normalize, pad
 
-from ..lighting.shader import diffuse_transfer, gather_light, shade, shade_head_on
-from ..lighting.sky import SKY_ROWS, Sky, sky_texels
-from ..models.features import LIGHT_DIRECTIONS
-from .painting import Painter, noise
-from .scenes import Mix, Pixels, Scene, join_columns
-from .staging import DIRECTIONS, FIRST_FLOOR_ROW, OBJECT_PATCHES, Shot, Spots, Staged
+from ..lighting.shader import Material, diffuse_transfer, gather_light, shade, shade_head_on
+from ..lighting.sky import Sky
+from ..tensors import dot, fused
+from .dice import Dice
+from .filters import blurred
+from .painting import Painter, Spots
+from .scenes import KEY_LIGHTS, Mix, Scene
+from .skies import Skies
+from .staging import DIRECTIONS, OBJECT_PATCHES, PATCHES, lighting_directions
 
-LAMP_SKIES = 40
+
+@dataclass(frozen=True)
+class Painted:
+    """Objects ready to light. Each column [B,PATCHES+N,C] lists the patches, then the pixels."""
+
+    material: Tensor
+    normal: Tensor
+    observer: Tensor
+    sources: Tensor
+    floor: Tensor  # [B,1,3], its albedo, or zero for none
+
+    def only(self, index: int) -> "Painted":
+        return Painted(*(column[index : index + 1] for column in vars(self).values()))
 
 
 class Relighter:
-    def __init__(self, painter: Painter, skies: Tensor, device: torch.device) -> None:
-        self.painter, self.device = painter, device
-        radiance = [*skies, *(_lamps(np.random.default_rng(seed)) for seed in range(LAMP_SKIES))]
-        self.skies = [Sky.from_radiance(sky / sky.mean()).levels.to(device) for sky in radiance]
+    def __init__(self, painter: Painter, skies: Skies, device: torch.device) -> None:
+        self.painter, self.skies, self.directions = painter, skies, lighting_directions().to(device)
 
-    def light(self, staged: Staged, shots: list[Shot], mix: Mix, rng: np.random.Generator) -> Scene:
-        spots = Spots(*join_columns([staged.patches, *(shot.spots for shot in shots)], self.device))
-        directions, patches = staged.directions.to(self.device), len(staged.patches.part)
-        material, bump = self.painter.paint(spots, not staged.textured or rng.random() < mix.repainted, rng)
-        if rng.random() < mix.weathered:
-            material = self.painter.weathered(material, spots, rng)
-        normal = normalize(spots.normal + bump * rng.uniform(0.3, 1.1), dim=1)
-        baked = rng.random() < mix.baked
-        paths = paths_of(spots.sources, floor=rng.random() < (0.75 if baked else 0.4))
-        floor_albedo = rng.uniform(0.05, 0.85) * np.exp(rng.normal(0, 0.06, 3))
-        bounce = Bounce(
-            material.albedo[:patches], normal[:patches], paths[:patches], directions, floor_albedo
-        )
-
-        seen = slice(patches, None)
-        material, position, normal, paths = material[seen], spots.position[seen], normal[seen], paths[seen]
-        mask = torch.stack([shot.mask for shot in shots]).to(self.device)
-        view = mask.nonzero()[:, 0]
-        eyes = torch.stack([shot.camera.position for shot in shots]).to(self.device)
-        observer = _scanner(position, normal, rng) if baked else normalize(eyes[view] - position, dim=1)
+    def light(self, staged: dict[str, Tensor], baked: np.ndarray, mix: Mix, dice: Dice) -> Scene:
+        spots, mask = Spots(*(staged[field.name] for field in fields(Spots))), staged["mask"]
+        material, bump = self.painter.paint(spots, dice.which(mix.repainted), dice)
+        material = self.painter.weathered(material, spots.position, dice.which(mix.weathered), dice)
+        normal = normalize(spots.normal + bump, dim=2)
+        eyes = staged["poses"][:, :, :3, 3].repeat_interleave(mask[0, 0].numel(), 1)
+        observer = normalize(pad(eyes, (0, 0, PATCHES, 0)) - spots.position, dim=2)
+        if baked.any():
+            observer = observer.lerp(_scanner(spots.position, normal, dice), dice.each(baked))
 
         # A generator paints light that only roughly follows its mesh, and anew for each side.
-        painted, lit_normal = baked and rng.random() < mix.painted_light, normal
-        if painted:
-            lit_normal = rippled(normal, position, rng.uniform(2, 12), rng.uniform(0.1, 0.35), rng)
-        shares = torch.ones_like(material.metallic)
-        if painted or rng.random() < mix.relit:
-            shares = _sides(position, normal, rng) if baked else one_hot(view).float()
-        sky, turntable = self._sky(rng), painted or rng.random() < 0.7
-        colour, irradiance = torch.zeros(2, *normal.shape, device=self.device)
-        for share in shares.T:
-            rows = slice(None) if len(shares.T) == 1 else share > 0
-            radiance = bounce.radiance(sky)
-            shaded = shade(
-                material[rows], lit_normal[rows], observer[rows], paths[rows], directions, radiance, sky
+        generated, lit_normal = baked & dice.which(mix.painted_light), normal
+        if generated.any():
+            lit_normal = rippled(
+                normal, spots.position, (2, 12), dice.uniform(0.1, 0.35) * dice.each(generated), dice
             )
-            colour[rows] += shaded[0] * share[rows, None]
-            irradiance[rows] += shaded[1] * share[rows, None]
-            sky = replace(sky, turn_rad=rng.uniform(0, math.tau)) if turntable else self._sky(rng)
+        floor = (
+            dice.uniform(0.05, 0.85) * dice.normal(0.06, 1, 3).exp() * dice.gate(np.where(baked, 0.75, 0.4))
+        )
+        painted = Painted(material, lit_normal, observer, staged["sources"], floor)
+        material, normal, observer, position, mesh_normal, sources, visible = (
+            column[:, PATCHES:].contiguous()
+            for column in (
+                material,
+                normal,
+                observer,
+                spots.position,
+                spots.normal,
+                painted.sources,
+                staged["visible"],
+            )
+        )
 
-        if rng.random() < mix.flash:
-            falloff = (1 - (position * observer).sum(1, keepdim=True) / rng.uniform(2.2, 5)) ** -2
-            power = falloff * irradiance.mean() * math.exp(rng.uniform(-0.5, 2.5))
-            flashed, cosine = shade_head_on(material, normal, observer)
+        relit, views = generated | dice.which(mix.relit), mask.shape[1]
+        sky = self.skies.draw(views, relit & ~baked, dice)
+        light = lit(painted, self.directions, sky)
+        for index in np.flatnonzero(relit & baked).tolist():
+            alone = dice.single()
+            other = lit(
+                painted.only(index), self.directions, self.skies.draw(views, np.zeros(1, bool), alone)
+            )
+            side = dot(normal[index] + position[index], normalize(alone.normal(1, 1, 3)[0], dim=1))
+            light[index].lerp_(other[0], (side * alone.uniform(0.7, 4)[0].exp()).sigmoid())
+        colour, irradiance = _softened(light, material, mask, position, dice)
+
+        if (flash := dice.which(mix.flash)).any():
+            falloff = (1 - dot(position, observer) / dice.uniform(2.2, 5)) ** -2
+            power = falloff * dice.uniform(-0.5, 2.5).exp() * dice.each(flash)
+            flashed, cosine = shade_head_on(Material.unpack(material), normal, observer)
             colour, irradiance = colour + flashed * power, irradiance + cosine * power
 
-        sources = spots.sources[seen, :LIGHT_DIRECTIONS]
-        visible = (sources == 0) | (sources > OBJECT_PATCHES)
-        maps = torch.cat([material.albedo, material.roughness, material.metallic], 1)
-        pixels = Pixels(position, spots.normal[seen], visible, colour, irradiance, maps, normal)
-        return Scene([shot.camera for shot in shots], mask, baked, directions[:LIGHT_DIRECTIONS], pixels)
+        key = self._key_light(sky, sources, ~relit & dice.which(0.8), dice)
+        cameras = staged["poses"], staged["projections"]
+        return Scene(
+            mask, *cameras, position, mesh_normal, visible, *key, colour, irradiance, material, normal
+        )
 
-    def _sky(self, rng: np.random.Generator) -> Sky:
-        photographed = len(self.skies) - LAMP_SKIES
-        levels = self.skies[
-            rng.integers(photographed if photographed and rng.random() < 0.7 else len(self.skies))
-        ]
-        if rng.random() < 0.3:
-            levels = levels.lerp(self.skies[rng.integers(len(self.skies))], rng.uniform(0, 0.6))
-        return Sky(levels.flip(3) if rng.random() < 0.5 else levels, rng.uniform(0, math.tau))
-
-
-class Bounce:
-    """Passes light between the patches of an object and its floor."""
-
-    def __init__(
-        self, albedo: Tensor, normal: Tensor, paths: Tensor, directions: Tensor, floor_albedo: np.ndarray
-    ) -> None:
-        self.albedo, self.paths, self.directions = albedo + 0.03, paths, directions
-        self.albedo[FIRST_FLOOR_ROW - DIRECTIONS :] = albedo.new_tensor(floor_albedo)
-        self.transfer = diffuse_transfer(normal, directions)
-
-    def radiance(self, sky: Sky) -> Tensor:
-        """The shader's radiance table after three bounces."""
-        lights = sky.lights(self.directions)
-        radiance = torch.cat([lights, torch.zeros_like(self.albedo)])
-        for _ in range(3):
-            radiance = torch.cat([lights, self.albedo * gather_light(self.paths, self.transfer, radiance)])
-        return radiance
+    def _key_light(self, sky: Sky, sources: Tensor, which: np.ndarray, dice: Dice) -> tuple[Tensor, Tensor]:
+        """Stands in for `sharp_shading`, which casts more rays round a strong light."""
+        energy = Sky(sky.levels[:, 0]).lights(self.directions).mean(2)
+        strongest, ways = energy.topk(KEY_LIGHTS)
+        strong = (strongest.sum(1) > 0.25 * energy.sum(1))[:, None, None] * dice.each(which)
+        met = sources.gather(2, ways[:, None].expand(-1, sources.shape[1], -1))
+        return self.directions[ways] * strong, (met == 0) | (met > OBJECT_PATCHES)
 
 
-def rippled(
-    normal: Tensor, position: Tensor, frequency: float, depth: float, rng: np.random.Generator
-) -> Tensor:
-    return normalize(
-        normal + torch.cat([noise(position, rng, frequency) for _ in range(3)], 1) * depth, dim=1
+def lit(painted: Painted, directions: Tensor, sky: Sky) -> Tensor:
+    """[B,N,9] under skies [B,V]: the colour, the irradiance, and what that would be without shadows."""
+    patches = slice(PATCHES)
+    albedo = painted.material[:, None, patches, :3] + 0.03
+    albedo[:, 0, OBJECT_PATCHES:] = painted.floor
+    paths = _paths(painted.sources[:, None, patches], painted.floor)
+    transfer, lights = diffuse_transfer(painted.normal[:, None, patches], directions), sky.lights(directions)
+    radiance = pad(lights, (0, 0, 0, PATCHES))
+    for _ in range(3):
+        radiance = torch.cat([lights, albedo * gather_light(paths, transfer, radiance)], 2)
+    return _shaded(painted, directions, radiance, sky)
+
+
+@fused
+def _shaded(painted: Painted, directions: Tensor, radiance: Tensor, sky: Sky) -> Tensor:
+    material, normal, observer, sources = (
+        column[:, PATCHES:].unflatten(1, (radiance.shape[1], -1))
+        for column in (painted.material, painted.normal, painted.observer, painted.sources)
     )
+    paths = _paths(sources, painted.floor)
+    found = shade(Material.unpack(material), normal, observer, paths, directions, radiance, sky)
+    unshadowed = diffuse_transfer(normal, directions) @ radiance[:, :, :DIRECTIONS]
+    return torch.cat([*found, unshadowed], 3).flatten(1, 2)
 
 
-def _lamps(rng: np.random.Generator) -> Tensor:
-    """A sky of one to four lamps or windows in a dim room."""
-    texels, solid_angle = sky_texels()
-    radiance = (1 + texels[:, 2:] * rng.uniform(0, 0.9)).repeat(1, 3) * rng.uniform(0.05, 0.8) / (4 * math.pi)
-    for _ in range(rng.integers(1, 5)):
-        way = normalize(torch.tensor([*rng.normal(size=2), rng.uniform(-0.1, 1.5)]).float(), dim=0)
-        disc = (texels @ way > math.cos(rng.uniform(0.08, 0.6))).float()
-        warmth = torch.tensor([1, 0, -1.2]).mul(rng.normal(0, 0.15)).exp()
-        radiance += disc[:, None] / (disc @ solid_angle) * warmth * rng.uniform(0.2, 1)
-    return radiance.view(SKY_ROWS, -1, 3)
-
-
-def paths_of(sources: Tensor, floor: bool) -> Tensor:
+def _paths(sources: Tensor, floor: Tensor) -> Tensor:
     """Rows of the shader's radiance table. Sums of bytes are several times quicker than `where`."""
-    if not floor:
-        sources = sources * (sources <= OBJECT_PATCHES)
+    last = torch.where(floor[:, None, :, :1] > 0, PATCHES, OBJECT_PATCHES).byte()
+    sources = sources * (sources <= last)
     to_last = torch.arange(DIRECTIONS - 1, -1, -1, device=sources.device, dtype=torch.uint8)
     return (to_last * sources.clamp(max=1) + to_last.flip(0)).int() + sources
 
 
-def _scanner(position: Tensor, normal: Tensor, rng: np.random.Generator) -> Tensor:
+def _softened(
+    light: Tensor, material: Tensor, mask: Tensor, position: Tensor, dice: Dice
+) -> tuple[Tensor, Tensor]:
+    """The colour and irradiance, with the steps blurred that separate directions leave in a soft shadow."""
+    colour, irradiance, unshadowed = light.split(3, 2)
+    unshadowed = unshadowed + irradiance.mean((1, 2), keepdim=True) * 0.3 + 1e-6
+    share, softness = irradiance / unshadowed, dice.uniform(-0.4, 1.6)
+    for step in (1, 2):
+        smooth = blurred(share, mask, position, torch.full_like(softness, 0.045 * step), step)
+        share = share.lerp(smooth, (softness - step + 1).clamp(0, 1))
+    soft, matte = share * unshadowed, material[..., :3] * (1 - material[..., 4:]) * 0.95
+    return (colour + matte * (soft - irradiance)).clamp(min=0), soft
+
+
+def rippled(
+    normal: Tensor, position: Tensor, frequency: tuple[float, float], depth: Tensor, dice: Dice
+) -> Tensor:
+    return normalize(normal + dice.noise(position, *[frequency] * 3) * depth, dim=2)
+
+
+def _scanner(position: Tensor, normal: Tensor, dice: Dice) -> Tensor:
     """The direction each point of a scan was photographed from: head on, or the best of many photos."""
-    if rng.random() < 0.6:
-        return normal
-    cameras = normalize(position.new_tensor(rng.normal(size=(rng.integers(8, 30), 3))), dim=1)
-    best = (normal @ cameras.T * rng.uniform(3, 30)).softmax(1) @ cameras
-    return normalize(best * 3 - position + normal, dim=1)
-
-
-def _sides(position: Tensor, normal: Tensor, rng: np.random.Generator) -> Tensor:
-    """Each point's shares [N,K] in the pictures that a texture was blended from, with soft or hard seams."""
-    count = rng.integers(2, 5)
-    turns = position.new_tensor(rng.uniform(0, math.tau) + np.arange(count) * math.tau / count)
-    ways = torch.stack([turns.cos(), turns.sin(), turns.new_tensor(rng.normal(0, 0.3, count))])
-    shares = ((normal + position) @ ways * math.exp(rng.uniform(0.7, 4))).softmax(1)
-    return normalize((shares - 0.03).clamp(min=0), p=1, dim=1)
+    cameras = normalize(dice.normal(1, 16, 3), dim=2)
+    best = (normal @ (cameras.mT * dice.uniform(3, 30))).softmax(2) @ cameras
+    return normalize(best * 3 - position + normal, dim=2).lerp(normal, dice.gate(0.6))

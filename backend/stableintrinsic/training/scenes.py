@@ -1,12 +1,11 @@
-"""What both sources of training data give: lit views with their truth, before any camera."""
+"""What both sources of training data give: a batch of lit views with their truth, before any camera."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from ..geometry.cameras import Camera
+KEY_LIGHTS = 4
 
 
 @dataclass(frozen=True)
@@ -14,69 +13,43 @@ class Mix:
     """How often each kind of sample is made. docs/training.md describes each."""
 
     captured: float = 0.3
-    baked: float = 0.5
-    repainted: float = 0.3
-    weathered: float = 0.15
-    flash: float = 0.06
-    relit: float = 0.1
-    painted_light: float = 0.12
+    baked: float = 0.45
+    repainted: float = 0.4
+    weathered: float = 0.12
+    flash: float = 0.04
+    relit: float = 0.08
+    painted_light: float = 0.08
     unlit: float = 0.04
-    uneven: float = 0.2
-    jpeg: float = 0.1
-    one_view: float = 0.04
+    uneven: float = 0.15
+    jpeg: float = 0.06
+    one_view: float = 0.1
     background: float = 0.04
-    no_geometry: float = 0.15
-    rough_geometry: float = 0.2
+    no_geometry: float = 0.3
+    rough_geometry: float = 0.15
     coarse_geometry: float = 0.15
-    refitted: float = 0.5
-
-
-@dataclass(frozen=True)
-class Pixels:
-    """The N masked pixels of some views."""
-
-    position: Tensor  # [N,3]
-    normal: Tensor  # [N,3], the mesh's
-    visible: Tensor  # [N,LIGHT_DIRECTIONS], whether the mesh leaves the sky open
-    colour: Tensor  # [N,3], linear and unclipped
-    irradiance: Tensor  # [N,3]
-    material: Tensor  # [N,5]: linear albedo, roughness, metallic
-    true_normal: Tensor  # [N,3], with the relief that the mesh lacks
+    tumbled: float = 0.25
+    refitted: float = 0.6
 
 
 @dataclass(frozen=True)
 class Scene:
-    cameras: list[Camera]
-    mask: Tensor  # [V,H,W]
-    baked: bool
-    directions: Tensor  # [LIGHT_DIRECTIONS,3]
-    pixels: Pixels
+    """B objects in V views. All N = V*H*W pixels are listed; those off the mask hold anything finite."""
 
-    @property
-    def view_of(self) -> Tensor:
-        """Each pixel's view, [N]."""
-        return self.mask.nonzero()[:, 0]
+    mask: Tensor  # [B,V,H,W]
+    poses: Tensor  # [B,V,4,4], camera to world
+    projections: Tensor  # [B,V,3,4]
+    position: Tensor  # [B,N,3]
+    normal: Tensor  # [B,N,3], the mesh's
+    visible: Tensor  # [B,N,LIGHT_DIRECTIONS], whether the mesh leaves the sky open
+    key_directions: Tensor  # [B,KEY_LIGHTS,3], of a strong light that the fit would find; else zero
+    key_visible: Tensor  # [B,N,KEY_LIGHTS]
+    colour: Tensor  # [B,N,3], linear and unclipped
+    irradiance: Tensor  # [B,N,3]
+    material: Tensor  # [B,N,5]: linear albedo, roughness, metallic
+    true_normal: Tensor  # [B,N,3], with the relief that the mesh lacks
 
-    def changed(self, **columns: Tensor) -> "Scene":
-        return replace(self, pixels=replace(self.pixels, **columns))
-
-
-def join_columns(parts: list, device: torch.device) -> list[Tensor]:
-    """The tensors of several dataclasses, joined field by field. Halves become floats."""
-    joined = (torch.cat([getattr(p, field.name) for p in parts]).to(device) for field in fields(parts[0]))
-    return [values.float() if values.is_floating_point() else values for values in joined]
-
-
-def pick_views(count: int, wanted: int, one_view: bool, rng: np.random.Generator) -> list[int]:
-    """Views spread round an object. Attention over copies of one view is the same as over that view."""
-    start = int(rng.integers(count))
-    return [
-        (start + int((i + rng.random()) * count / wanted) * (not one_view)) % count for i in range(wanted)
-    ]
-
-
-def to_images(mask: Tensor, values: Tensor, fill: float = 0) -> Tensor:
-    """Per-pixel values [N,C] as images [V,H,W,C]."""
-    images = values.new_full((*mask.shape, values.shape[1]), fill)
-    images[mask] = values
-    return images
+    @classmethod
+    def join(cls, scenes: list["Scene"]) -> "Scene":
+        if len(scenes) == 1:
+            return scenes[0]
+        return cls(*(torch.cat(parts) for parts in zip(*(vars(s).values() for s in scenes), strict=True)))

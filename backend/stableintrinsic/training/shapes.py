@@ -29,7 +29,7 @@ def random_shape(seed: int) -> Model:
         normals=torch.tensor(mesh.vertex_normals).float(),
         uv=torch.zeros(len(vertices), 2),
         faces=torch.tensor(mesh.faces),
-        face_texture=torch.zeros(len(mesh.faces), dtype=torch.long),
+        face_texture=torch.full((len(mesh.faces),), -1),
         textures=[],
     )
 

@@ -1,0 +1,80 @@
+"""The geometry and light fits that `views.py` gives an estimator in use, for a whole batch of samples."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ..geometry.cameras import sphere_directions
+from ..lighting.fit import fit_lights, light_under, shading_of, shadowed_transfer
+from ..lighting.shader import diffuse_transfer
+from ..models.features import LIGHT_DIRECTIONS, Inputs, prepare
+from ..models.interface import Estimate, Geometry, Views
+from ..tensors import fused, fusing, rows_of
+from .dice import Dice
+from .filters import halved
+from .samples import Samples, in_views
+from .scenes import KEY_LIGHTS, Mix
+
+_FITTED_PIXELS = 4096
+
+
+def fitted_views(samples: Samples, model: Callable[[Inputs], Estimate], mix: Mix, dice: Dice) -> Views:
+    """`model` makes the first estimate, when the light is to be fitted again."""
+    scene, count = samples.scene, min(_FITTED_PIXELS, samples.scene.colour.shape[1] // 4)
+    directions = dice.put(sphere_directions(LIGHT_DIRECTIONS).numpy())
+    transfer, key = _transfers(
+        scene.normal, scene.visible, directions, scene.key_directions, scene.key_visible
+    )
+
+    def fit(transfer_here: Tensor, key_here: Tensor, colour: Tensor, steps: int) -> dict[str, Tensor]:
+        both = torch.stack([pad(transfer_here, (0, KEY_LIGHTS)), torch.cat([transfer_here, key_here], 2)])
+        plain, sharp = fit_lights(both, colour.expand(2, -1, -1, -1), steps=steps)
+        shading = shading_of(transfer, sharp[:, :-KEY_LIGHTS]) + key @ sharp[:, -KEY_LIGHTS:]
+        return {"lights": plain[:, :-KEY_LIGHTS].contiguous(), "shading": shading}
+
+    # The network is told directions in the world, whose up is unknown in many captures.
+    turn, (to_eye, camera_normal, depth) = (
+        dice.rotations(dice.which(mix.tumbled)),
+        in_views(scene, scene.normal),
+    )
+    projections = torch.cat([scene.projections[..., :3] @ turn[:, None], scene.projections[..., 3:]], 3)
+    some = dice.pixels(scene.mask, count)
+    geometry = Geometry(
+        *(values @ turn for values in (scene.position, scene.normal, to_eye)),
+        camera_normal=camera_normal,
+        depth=depth,
+        projections=projections,
+        directions=directions @ turn,
+        transfer=transfer,
+        **fit(*(rows_of(values, some) for values in (transfer, key, scene.colour)), steps=30),
+    )
+    views = Views(scene.mask, scene.colour, geometry, dice.each(samples.baked))
+    if dice.rng.random() >= mix.refitted:
+        return views
+
+    mask, half_geometry = (
+        scene.mask[:, :, ::2, ::2],
+        geometry.changed(lambda values: halved(values, scene.mask)),
+    )
+    half, some = (
+        Views(mask, halved(scene.colour, scene.mask), half_geometry, views.baked),
+        dice.pixels(mask, count // 2),
+    )
+    with fusing(False), torch.no_grad():
+        albedo = model(prepare(half, some, dice.each(samples.meshed))).albedo
+    here = (rows_of(values, some) for values in (half_geometry.transfer, halved(key, scene.mask)))
+    return replace(
+        views,
+        geometry=replace(geometry, **fit(*here, light_under(rows_of(half.colour, some), albedo), steps=60)),
+    )
+
+
+@fused
+def _transfers(
+    normal: Tensor, visible: Tensor, directions: Tensor, key_directions: Tensor, key_visible: Tensor
+) -> tuple[Tensor, Tensor]:
+    key = diffuse_transfer(normal, key_directions) * key_visible * (KEY_LIGHTS / LIGHT_DIRECTIONS)
+    return shadowed_transfer(normal, visible, directions), key

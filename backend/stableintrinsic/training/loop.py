@@ -1,0 +1,154 @@
+"""The training loop that every model shares. Running it again on the same folder resumes it."""
+
+import json
+import time
+from collections import Counter
+from contextlib import nullcontext
+from copy import deepcopy
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Protocol
+
+import torch
+from accelerate import Accelerator
+from torch import Tensor, nn
+
+from ..errors import UserError
+from ..tensors import fusing
+from .curves import write_curves
+from .schedule import Schedule
+
+GPU_STEPS_UNWATCHED = 10
+"""Reading the loss or the clock makes a GPU run dry, so it is done only this often."""
+
+
+class Task(Protocol):
+    """What is trained. Its data must depend only on the arguments and the weights."""
+
+    schedule: Schedule
+    model: nn.Module
+    config: dict[str, Any]  # what a run must have had to be resumed by this task
+
+    def begin(self, step: int) -> None:
+        """Get the data ready, to go on from `step`."""
+
+    def optimiser(self) -> torch.optim.Optimizer: ...
+
+    def rate(self, progress: float) -> float:
+        """The learning rate, as a share of the schedule's."""
+
+    def losses(
+        self, model: nn.Module, average: nn.Module, step: int, part: int, parts: int
+    ) -> dict[str, Tensor]:
+        """The terms to add up, on one of the `parts` of a step's batch."""
+
+    def report(self, average: nn.Module, folder: Path) -> dict[str, float]:
+        """Save the model for use, with anything to look at, and give its figures."""
+
+
+class Run:
+    def __init__(self, task: Task, accelerator: Accelerator, folder: Path) -> None:
+        self.task, self.accelerator, self.folder = task, accelerator, folder
+        self.model = task.model.to(accelerator.device).train()
+        self.average = (
+            deepcopy(self.model).eval().requires_grad_(False) if task.schedule.averaging else self.model
+        )
+        self.optimiser = task.optimiser()
+        self.step, self.minutes = 0, 0.0
+        self.history: list[dict[str, float]] = []
+        if (folder / "state.pt").exists():
+            self._resume(torch.load(folder / "state.pt", "cpu", weights_only=True))
+
+    @property
+    def progress(self) -> float:
+        schedule = self.task.schedule
+        return self.minutes / schedule.minutes if schedule.minutes else self.step / schedule.steps
+
+    def train(self, deadline: float) -> bool:
+        """Go on until the monotonic clock's `deadline`, and say whether the run is finished."""
+        accelerator, schedule = self.accelerator, self.task.schedule
+        if self.progress >= 1:
+            return True
+        self.task.begin(self.step)
+        on_gpu = accelerator.device.type == "cuda"
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.benchmark = on_gpu
+        wrapped, totals = accelerator.prepare(self.model), Counter[str]()
+        last_report, stopping, started = self.step, False, None
+        while not stopping:
+            with fusing(schedule.compiled and on_gpu):
+                totals.update(self._step(wrapped))  # type: ignore[arg-type]
+            due = self.step % schedule.report_steps == 0
+            if on_gpu and self.step % GPU_STEPS_UNWATCHED and not due and self.progress < 1:
+                continue
+
+            # Every process must agree, or they would stop at different steps. Setting up is not timed.
+            broken, now = not torch.stack(list(totals.values())).isfinite().all(), time.monotonic()  # type: ignore[arg-type]
+            mine = torch.tensor([now - (started or now), now > deadline, broken], device=accelerator.device)
+            seconds, late, broken = accelerator.reduce(mine, "mean").tolist()
+            if broken:
+                raise UserError(
+                    f"The loss is not finite by step {self.step}. Lower learning_rate, and resume."
+                )
+            self.minutes += seconds / 60
+            stopping = late > 0 or self.progress >= 1
+            if stopping or due:
+                if accelerator.is_main_process:
+                    self._report(
+                        {name: float(total) / (self.step - last_report) for name, total in totals.items()}
+                    )
+                totals, last_report = Counter(), self.step
+            started = time.monotonic()
+        accelerator.wait_for_everyone()
+        return self.progress >= 1
+
+    def _step(self, wrapped: nn.Module) -> dict[str, Tensor]:
+        accelerator, schedule, terms = self.accelerator, self.task.schedule, Counter[str]()
+        for turn in range(turns := schedule.accumulation):
+            part, parts = accelerator.process_index * turns + turn, accelerator.num_processes * turns
+            with accelerator.no_sync(wrapped) if turn < turns - 1 else nullcontext():
+                losses = self.task.losses(wrapped, self.average, self.step, part, parts)
+                accelerator.backward(torch.stack(list(losses.values())).sum() / turns)
+            terms.update({f"loss_{name}": value.detach() / turns for name, value in losses.items()})
+        gradient = accelerator.clip_grad_norm_(self.model.parameters(), schedule.gradient_limit)
+        rate = min((self.step + 1) / max(schedule.warm_up_steps, 1), self.task.rate(self.progress))
+        for group in self.optimiser.param_groups:
+            group["lr"] = schedule.learning_rate * rate
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        if self.average is not self.model:
+            with torch.no_grad():
+                share = max(1 - schedule.averaging, 10 / (self.step + 10))
+                torch._foreach_lerp_(list(self.average.parameters()), list(self.model.parameters()), share)
+        self.step += 1
+        return {**terms, "gradient": gradient}  # type: ignore[dict-item]
+
+    def _report(self, means: dict[str, float]) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._save_state()  # first, as a folder with a model and no state is not resumed
+        figures = self.task.report(self.average, self.folder)
+        self.history.append({"step": self.step, "minutes": self.minutes} | figures | means)
+        print(json.dumps({key: round(value, 4) for key, value in self.history[-1].items()}), flush=True)
+        write_curves(self.history, self.folder)
+        (self.folder / "recipe.json").write_text(json.dumps(asdict(self.task.schedule), indent=1))
+
+    def _save_state(self) -> None:
+        parts = {"model": self.model, "average": self.average, "optimiser": self.optimiser}
+        state = {name: part.state_dict() for name, part in parts.items()}  # type: ignore[attr-defined]
+        state |= {"config": self.task.config, "step": self.step, "minutes": self.minutes}
+        torch.save(state, self.folder / "state.partial")
+        (self.folder / "state.partial").replace(self.folder / "state.pt")
+
+    def _resume(self, state: dict[str, Any]) -> None:
+        try:
+            if any(self.task.config.get(key) != value for key, value in state["config"].items()):
+                raise RuntimeError
+            self.model.load_state_dict(state["model"])
+            self.average.load_state_dict(state["average"])
+        except RuntimeError as error:
+            raise UserError(
+                f"The run in {self.folder} has another architecture. Use its recipe, or another folder."
+            ) from error
+        self.optimiser.load_state_dict(state["optimiser"])
+        self.step, self.minutes = state["step"], state["minutes"]
+        if (file := self.folder / "history.jsonl").exists():
+            self.history = [json.loads(line) for line in file.read_text().splitlines()]
