@@ -16,6 +16,7 @@ _MODULES = {
     "safetensors": "safetensors",
     "trimesh": "trimesh",
     "plyfile": "plyfile",
+    "diffusers": "diffusers",
 }
 
 
@@ -69,11 +70,10 @@ def _model() -> str:
     import torch
 
     from .device import OnBestDevice
-    from .models.checkpoint import load_model
     from .models.interface import Views
 
     warnings: list[str] = []
-    estimator = OnBestDevice(load_model("compact"), warnings)
+    estimator = OnBestDevice("compact", warnings)
     views = Views(torch.ones(1, 32, 32, dtype=torch.bool), torch.rand(1024, 3))
     maps = estimator.retrying(lambda: estimator.estimate(views))
     if not maps.albedo.isfinite().all():

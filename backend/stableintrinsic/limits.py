@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .capture import CaptureError
 
-MOST_TRIANGLES, MOST_PHOTOS = 20_000_000, 2000
+MOST_TRIANGLES, MOST_PHOTOS, MOST_STEPS = 20_000_000, 2000, 1000
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 

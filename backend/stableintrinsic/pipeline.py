@@ -29,8 +29,7 @@ from .errors import UserError
 from .geometry.asset import Asset, read_mesh
 from .geometry.raster import UvLayout
 from .images import resize, to_integers, write_png
-from .limits import JobSize
-from .models.checkpoint import load_model
+from .limits import MOST_STEPS, JobSize
 from .parallel import thread_map
 from .texture.baking import Baked, Baker, atlases_of, fill_field, layouts
 from .texture.carry import Samples, encode_maps
@@ -50,6 +49,7 @@ def estimate(
     output: Path | str,
     *,
     model: str = "compact",
+    steps: int = 1,
     geometry: bool = True,
     write_views: bool = True,
     progress: Progress = lambda stage, share: None,
@@ -62,7 +62,7 @@ def estimate(
         captures = [source] if isinstance(source, Capture) else _read_source(Path(source))
         if write_views:
             _check_names([frame for capture in captures for frame in capture.frames])
-        job = _Job(Path(output), model, geometry, write_views, progress)
+        job = _Job(Path(output), model, steps, geometry, write_views, progress)
         with torch.inference_mode():
             for capture in captures:
                 job.run(capture)
@@ -115,12 +115,19 @@ def _check_names(frames: list[Frame]) -> None:
 
 class _Job:
     def __init__(
-        self, output: Path, model: str, geometry: bool, write_views: bool, progress: Progress
+        self, output: Path, model: str, steps: int, geometry: bool, write_views: bool, progress: Progress
     ) -> None:
         self.output, self.geometry, self.write_views, self.progress = output, geometry, write_views, progress
         self.report: dict[str, Any] = {"version": __version__, "model": model}
         self.report |= {"views": [], "textures": [], "warnings": [], "seconds": {}}
-        self.estimator = OnBestDevice(load_model(model), self.report["warnings"])
+        if not 1 <= steps <= MOST_STEPS:
+            raise UserError(f"The steps must be 1 to {MOST_STEPS}.")
+        with self._stage("Loading the model", 0.03):
+            self.estimator = OnBestDevice(model, self.report["warnings"], steps)
+        if not self.estimator.traits.gives_material:
+            self.report["warnings"].append(
+                "This model gives only albedo, so roughness is 0.5 and nothing is metal."
+            )
 
     def run(self, capture: Capture) -> None:
         asset, size = None, JobSize(photos=len(capture.frames))
@@ -146,7 +153,7 @@ class _Job:
             )
         with self._stage("Looking at the object", 0.1):
             colours = SourceColours(asset, capture.materials)
-            views = colours.orbit(self.estimator.view_px)
+            views = colours.orbit(self.estimator.traits.view_px)
         field = SampleField(Samples.join(self._estimate(views, asset, baked=True)))
 
         def bake(layout: UvLayout, atlas: Atlas) -> Baked:
@@ -164,7 +171,7 @@ class _Job:
 
     def _from_photos(self, capture: Capture, asset: Asset | None) -> None:
         def load(frame: Frame) -> Photo:
-            return Photo(frame, asset, self.estimator.view_px)
+            return Photo(frame, asset, self.estimator.traits.view_px)
 
         frames, views = [], []
         for index, frame in enumerate(capture.frames):

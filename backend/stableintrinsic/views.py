@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool2d, pad
 
 from .colour import BRIGHTEST_PAINT, DARKEST_PAINT, to_log
 from .errors import UserError
@@ -17,7 +18,7 @@ from .geometry.surface import Points, unblocked
 from .lighting.casters import true_casters
 from .lighting.fit import fit_lights, light_under, shading_of, shadowed_transfer, sharp_shading
 from .models.features import LIGHT_DIRECTIONS
-from .models.interface import Estimator, Geometry, Views
+from .models.interface import Estimating, Geometry, Views
 from .texture.carry import Samples, places_on
 
 
@@ -32,15 +33,19 @@ class View:
 
 
 def estimate_views(
-    estimator: Estimator, views: list[View], asset: Asset | None, *, baked: bool, most_views: int
+    estimator: Estimating, views: list[View], asset: Asset | None, *, baked: bool, most_views: int
 ) -> list[Samples]:
     """Each view's corrections. Many views go in interleaved batches, so that each sees all sides."""
     batches = math.ceil(len(views) / most_views)
     maps: list[Tensor] = [torch.zeros(0)] * len(views)
     for first in range(batches):
         batch = views[first::batches]
-        plain = Views(torch.stack([v.mask for v in batch]), torch.cat([v.colour for v in batch]), baked=baked)
-        found = estimator.estimate(_with_geometry(estimator, plain, batch, asset) if asset else plain)
+        eyes = torch.stack([view.camera.position for view in batch if view.camera]) if asset else None
+        plain = Views(
+            torch.stack([v.mask for v in batch]), torch.cat([v.colour for v in batch]), None, baked, eyes
+        )
+        meshed = asset if estimator.traits.uses_geometry else None
+        found = estimator.estimate(_with_geometry(estimator, plain, batch, meshed) if meshed else plain)
         values = torch.cat([found.albedo, found.roughness, found.metal_logit], 1)
         if not values.isfinite().all() or found.albedo.max() <= 0 < plain.colour.mean() - DARKEST_PAINT:
             fault = "black" if values.isfinite().all() else "NaN"
@@ -59,12 +64,23 @@ def estimate_views(
             if asset and view.points
             else torch.zeros(len(values), 6)
         )
-        correction = torch.cat([to_log(values[:, :3] * gain) - log_colour, values[:, 3:]], 1)
+        both = torch.cat([values[:, :3] * gain, view.colour], 1)
+        albedo, colour = (both if estimator.traits.keeps_detail else _without_detail(view.mask, both)).split(
+            3, 1
+        )
+        correction = torch.cat([to_log(albedo) - to_log(colour), values[:, 3:]], 1)
         samples.append(Samples(place, log_colour, correction))
     return samples
 
 
-def _with_geometry(estimator: Estimator, plain: Views, views: list[View], asset: Asset) -> Views:
+def _without_detail(mask: Tensor, values: Tensor) -> Tensor:
+    """Blurred as far as a VAE garbles print, so that the source's own detail takes its place."""
+    images = torch.zeros(*mask.shape, values.shape[1] + 1).index_put_((mask,), pad(values, (0, 1), value=1))
+    smooth = avg_pool2d(images.permute(2, 0, 1), 7, 1, 3).permute(1, 2, 0)[mask]
+    return smooth[:, :-1] / smooth[:, -1:]
+
+
+def _with_geometry(estimator: Estimating, plain: Views, views: list[View], asset: Asset) -> Views:
     seen = [(view.camera, view.points) for view in views if view.camera and view.points]
     related = [relate(camera.camera_to_world, points.position, points.normal) for camera, points in seen]
     to_eye, camera_normal, depth = (torch.cat(column) for column in zip(*related, strict=True))
@@ -89,7 +105,7 @@ def _with_geometry(estimator: Estimator, plain: Views, views: list[View], asset:
 
 
 def refitted(
-    estimator: Estimator, views: Views, visibility: Callable[[Tensor | slice, Tensor], Tensor] | None = None
+    estimator: Estimating, views: Views, visibility: Callable[[Tensor | slice, Tensor], Tensor] | None = None
 ) -> Views:
     """The first light fit took paint for light. Fit again, once a quick estimate has said what the paint is.
 

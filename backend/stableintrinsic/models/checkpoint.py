@@ -1,10 +1,9 @@
-"""Model folders: `config.json` and `model.safetensors`."""
+"""Folders of `compact`: `config.json` and `model.safetensors`."""
 
 import json
 from dataclasses import asdict
 from pathlib import Path
 
-from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from ..errors import UserError
@@ -22,21 +21,13 @@ def save_model(model: Compact, folder: Path) -> None:
     (folder / "model.partial").replace(folder / "model.safetensors")
 
 
-def load_model(name: str) -> Compact:
-    """The bundled model for "compact", otherwise the one in the folder `name`."""
-    folder = BUNDLED if name == "compact" else Path(name)
-    try:
-        stored = json.loads((folder / "config.json").read_bytes())
-        if stored["version"] > CHECKPOINT_VERSION:
-            raise UserError(f"The model in {folder} was made by a newer release. Update StableIntrinsic.")
-        settings = {
-            key: tuple(value) if type(value) is list else value for key, value in stored["config"].items()
-        }
-        model = Compact(CompactConfig(**settings))
-        model.load_state_dict(load_file(folder / "model.safetensors"))
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-        raise UserError(
-            f"Cannot load the model '{name}' ({error!s:.200}). "
-            "Use 'compact', or a folder written by 'stableintrinsic train'."
-        ) from error
+def read_compact(folder: Path = BUNDLED) -> Compact:
+    stored = json.loads((folder / "config.json").read_bytes())
+    if stored["version"] > CHECKPOINT_VERSION:
+        raise UserError(f"The model in {folder} was made by a newer release. Update StableIntrinsic.")
+    settings = {
+        key: tuple(value) if type(value) is list else value for key, value in stored["config"].items()
+    }
+    model = Compact(CompactConfig(**settings))
+    model.load_state_dict(load_file(folder / "model.safetensors"))
     return model.eval()

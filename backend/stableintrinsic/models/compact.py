@@ -14,10 +14,10 @@ from torch.nn.functional import grid_sample, interpolate, normalize, pad, relu, 
 from ..colour import from_log, to_log
 from ..tensors import constant, fused, rows_of
 from .features import Inputs, prepare
-from .interface import Estimate, Views
+from .interface import Estimate, Traits, Views
 from .layers import (
     Attention,
-    DetailInjection,
+    DenseBlock,
     LightRefit,
     MaterialPooling,
     ResidualBlock,
@@ -133,7 +133,7 @@ class Compact(nn.Module):
         self.trunk = Trunk(config)
         self.lift = nn.Linear(config.widths[0], width)
         self.lift_summary = nn.Linear(config.widths[-1], width)
-        self.detail = DetailInjection(config.features, width)
+        self.detail = DenseBlock(width, config.features)
         self.first = zeroed(nn.Linear(width, 5))
         self.rounds = nn.ModuleList(Round(config) for _ in range(config.rounds))
         self.exposure = nn.Sequential(
@@ -144,8 +144,11 @@ class Compact(nn.Module):
         )
 
     @property
-    def view_px(self) -> int:
-        return self.config.view_px
+    def traits(self) -> Traits:
+        return Traits(self.config.view_px, uses_geometry=True, keeps_detail=True)
+
+    def placed(self, device: str) -> "Compact":
+        return self.to(device)
 
     def forward(self, inputs: Inputs) -> Estimate:
         """The maps [B,N,C] at the chosen pixels."""
@@ -158,7 +161,7 @@ class Compact(nn.Module):
             features = (
                 self.lift(_sample(coarse.float(), inputs)) + self.lift_summary(summary.float())[:, None]
             )
-            return self._head(self.detail(rows_of(images.flatten(1, 3), inputs.pixel), features), inputs)
+            return self._head(self.detail(features, rows_of(images.flatten(1, 3), inputs.pixel)), inputs)
 
     def _head(self, features: Tensor, inputs: Inputs) -> Estimate:
         shift, grey_gate, tint_gate = self.first(features).split([3, 1, 1], 2)
@@ -186,7 +189,7 @@ class Compact(nn.Module):
         )
 
     @torch.inference_mode()
-    def estimate(self, views: Views) -> Estimate:
+    def estimate(self, views: Views, steps: int = 1, seed: int = 0) -> Estimate:
         order = torch.randperm(len(views.colour), generator=torch.Generator().manual_seed(0))
         device = self.lift.weight.device
         inputs = Inputs(*(part.to(device) for part in vars(prepare(views, order)).values()))

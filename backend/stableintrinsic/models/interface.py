@@ -41,6 +41,7 @@ class Views:
     colour: Tensor  # [N,3], linear
     geometry: Geometry | None = None
     baked: Tensor | bool = False  # the colours come from a texture, so highlights do not follow the eye
+    eyes: Tensor | None = None  # [V,3], the cameras' places, in radii of the object
 
 
 @dataclass(frozen=True)
@@ -48,19 +49,45 @@ class Estimate:
     albedo: Tensor  # [N,3], linear
     roughness: Tensor  # [N,1]
     metal_logit: Tensor  # [N,1], the log odds of metal; `decide_metal` turns them into a map
-    irradiance: Tensor  # [N,3], linear, over pi
-    normal: Tensor  # [N,3], in its view's frame
-    depth: Tensor  # [N,1]
+    irradiance: Tensor | None = None  # [N,3], linear, over pi
+    normal: Tensor | None = None  # [N,3], in its view's frame
+    depth: Tensor | None = None  # [N,1]
 
 
-class Estimator(Protocol):
+@dataclass(frozen=True)
+class Traits:
+    view_px: int  # one that uses geometry must also take views of half this size
+    uses_geometry: bool = False
+    keeps_detail: bool = False  # its albedo's fine structure is the image's own
+    gives_material: bool = True
+    published_steps: int = 1
+
+
+class Estimating(Protocol):
+    """An estimator whose device and sampler have been chosen."""
+
     @property
-    def view_px(self) -> int:
-        """The size of the views it wants. It must also take views of half that size."""
+    def traits(self) -> Traits: ...
 
     def estimate(self, views: Views) -> Estimate: ...
 
 
+class Estimator(Estimating, Protocol):
+    def placed(self, device: str) -> "Estimator":
+        """Moved to `device`, in the form that runs fastest there. Views and estimates stay on the CPU."""
+
+    def estimate(self, views: Views, steps: int = 1, seed: int = 0) -> Estimate:
+        """`steps` and `seed` are for a model that samples."""
+
+
+_METAL_FROM, _METAL_SPAN = 1.2, 0.5
+
+
 def decide_metal(logit: Tensor) -> Tensor:
     """Metallic from its log odds. Half metal is always wrong, and false metal is worse than none."""
-    return ((logit - 1.2) / 0.5).clamp(0, 1)
+    return ((logit - _METAL_FROM) / _METAL_SPAN).clamp(0, 1)
+
+
+def metal_logit_of(metallic: Tensor) -> Tensor:
+    """For a model that gives metallic itself, which `decide_metal` then leaves as it is."""
+    return _METAL_FROM + _METAL_SPAN * metallic

@@ -79,18 +79,24 @@ class ViewAndComponentAttention(nn.Module):
         return as_images(tokens, features)
 
 
-class DetailInjection(nn.Module):
-    """Equation 8 of StableIntrinsic, as one residual dense block applied pixel by pixel."""
+class DenseBlock(nn.Module):
+    """The residual dense block of StableIntrinsic's detail injection, on pixels [...,C] or images."""
 
-    def __init__(self, detail: int, width: int, layers: int = 2) -> None:
+    def __init__(
+        self, width: int, detail: int = 0, layers: int = 2, growth: int = 0, spatial: bool = False
+    ) -> None:
         super().__init__()
-        self.dense = nn.ModuleList(nn.Linear(detail + width * (1 + i), width) for i in range(layers))
-        self.fuse = nn.Linear(detail + width * (1 + layers), width)
+        growth, self.axis = growth or width, 1 if spatial else -1
+        *seen, all_seen = (detail + width + growth * index for index in range(layers + 1))
+        self.dense = nn.ModuleList(
+            nn.Conv2d(size, growth, 3, padding=1) if spatial else nn.Linear(size, growth) for size in seen
+        )
+        self.fuse = nn.Conv2d(all_seen, width, 1) if spatial else nn.Linear(all_seen, width)
 
-    def forward(self, detail: Tensor, features: Tensor) -> Tensor:
-        joined = torch.cat([detail, features], -1)
+    def forward(self, features: Tensor, detail: Tensor | None = None) -> Tensor:
+        joined = features if detail is None else torch.cat([detail, features], self.axis)
         for layer in self.dense:
-            joined = torch.cat([joined, relu(layer(joined))], -1)
+            joined = torch.cat([joined, relu(layer(joined))], self.axis)
         return features + self.fuse(joined)
 
 

@@ -19,8 +19,6 @@ from ..views import View
 from .carry import NORMAL_WEIGHT, Samples, corrected, grid_neighbours, places_on, squared_gaps, with_lit
 from .frames import read_frame_pixels
 
-GUIDE_SCALE = 4
-"""Corrections follow edges at this many times the estimator's size, and are smooth beyond it."""
 LEAST_AGREEMENT = 0.25
 FROM_BEHIND = 0.01
 """The weight of a photo that sees a face's back: all there is for a leaf, but wrong for a thin wall."""
@@ -31,7 +29,11 @@ class Photo:
 
     def __init__(self, frame: Frame, asset: Asset | None, view_px: int) -> None:
         self.colour, self.alpha = read_frame_pixels(frame)
-        self.asset, self.view_px, self.guide_px = asset, view_px, view_px * GUIDE_SCALE
+        self.asset, self.view_px = asset, view_px
+
+        # Corrections follow edges at this many times the estimator's size, and are smooth beyond it.
+        self.guide_scale = 4 if view_px < 256 else 2
+        self.guide_px = view_px * self.guide_scale
         self.height, self.width = self.alpha.shape[:2]
         self.camera = asset.camera(frame, self.width, self.height) if asset else None
         self.box, self.masked = self._object_box(), bool(self.alpha.min() < 0.5)
@@ -44,7 +46,7 @@ class Photo:
     def view(self) -> View | None:
         """What the estimator sees, or None if the photo does not show the object."""
         guide = self._guide()
-        mask = _centres(guide.solid[..., None].float()).flatten() > 0.99
+        mask = self._centres(guide.solid[..., None].float()).flatten() > 0.99
         camera = points = None
         if self.asset and self.camera:
             camera = self.camera.window(self.box, self.view_px, self.view_px)
@@ -54,17 +56,19 @@ class Photo:
         if not mask.any() or guide.agreement < LEAST_AGREEMENT:
             return None
         mask = mask.view(self.view_px, -1)
-        return View(mask, _centres(guide.colour)[mask], camera, points)
+        return View(mask, self._centres(guide.colour)[mask], camera, points)
 
     def as_viewed(self, image: Tensor) -> Tensor:
         """An image that is aligned with the photo, cropped and sampled as `view` does it."""
-        return _centres(self._object_window(image, self.guide_px)[0])
+        return self._centres(self._object_window(image, self.guide_px)[0])
 
     def correct(self, view: View, samples: Samples) -> "Correction":
         """Spread the view's corrections over the window, along the edges of colour and shape."""
         guide = self._guide()
         grid = torch.from_numpy(nearest_covered(view.mask.numpy())).long()
-        neighbours, nearness = grid_neighbours(grid, (guide.solid.nonzero().flip(1) + 0.5) / GUIDE_SCALE, 2)
+        neighbours, nearness = grid_neighbours(
+            grid, (guide.solid.nonzero().flip(1) + 0.5) / self.guide_scale, 2
+        )
         if guide.place is not None:
             gaps = squared_gaps(samples.place, neighbours, guide.place) / (0.6 * NORMAL_WEIGHT) ** 2
             nearness = nearness / (1 + gaps.square())
@@ -73,25 +77,19 @@ class Photo:
 
     def maps(self, correction: "Correction") -> tuple[Tensor, Tensor]:
         """Finished values [H,W,5] at the photo's own size, and where [H,W,1] they are of the object."""
-        left, top, right, _ = self.box
-        scale = self.guide_px / (right - left)
-        to_window = np.array([[scale, 0, (0.5 - left) * scale - 0.5], [0, scale, (0.5 - top) * scale - 0.5]])
-
-        def unwindow(image: Tensor, border: int) -> Tensor:
-            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-            size = (self.width, self.height)
-            parts = [
-                cv2.warpAffine(c.contiguous().numpy(), to_window, size, flags=flags, borderMode=border)
-                for c in image.unbind(2)
-            ]
-            return torch.from_numpy(np.stack(parts, 2))
-
         alpha = self.alpha
         if self.asset:
-            alpha = alpha * unwindow(
+            alpha = alpha * self._unwindowed(
                 _grow(correction.solid.float(), self.margin_px + 2)[..., None], cv2.BORDER_CONSTANT
             )
-        return corrected(unwindow(correction.values, cv2.BORDER_REPLICATE), to_log(self.colour)), alpha
+        return corrected(
+            self._unwindowed(correction.values, cv2.BORDER_REPLICATE), to_log(self.colour)
+        ), alpha
+
+    def as_estimated(self, view: View, samples: Samples) -> Tensor:
+        """The estimator's own values [H,W,5], only resized."""
+        values = corrected(samples.correction, samples.log_colour)[nearest_covered(view.mask.numpy())]
+        return self._unwindowed(values, cv2.BORDER_REPLICATE)
 
     def projector(self, correction: "Correction", most_px: int) -> "Projector":
         """The corrected window, no finer than `most_px`, ready to project."""
@@ -125,10 +123,26 @@ class Photo:
             pad(image, (0, 0, -left, right - self.width, -top, bottom - self.height)), size_px, size_px
         )
 
+    def _unwindowed(self, image: Tensor, border: int) -> Tensor:
+        left, top, right, _ = self.box
+        scale = len(image) / (right - left)
+        to_window = np.array([[scale, 0, (0.5 - left) * scale - 0.5], [0, scale, (0.5 - top) * scale - 0.5]])
+        flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, (self.width, self.height)
+        parts = [
+            cv2.warpAffine(c.contiguous().numpy(), to_window, size, flags=flags, borderMode=border)
+            for c in image.unbind(2)
+        ]
+        return torch.from_numpy(np.stack(parts, 2))
+
     def _object_window(self, image: Tensor, size_px: int) -> tuple[Tensor, Tensor]:
         """The window, without any of the background blurred into it, and its alpha."""
         alpha = self._window(self.alpha, size_px)
         return self._window(image * self.alpha, size_px) / alpha.clamp(min=1e-3), alpha
+
+    def _centres(self, guide: Tensor) -> Tensor:
+        """The value at the centre of each of the estimator's pixels."""
+        middle = self.guide_scale // 2 - 1
+        return avg_pool2d(guide[middle:, middle:].permute(2, 0, 1), 2, self.guide_scale).permute(1, 2, 0)
 
     def _guide(self) -> "_Guide":
         colour, alpha = self._object_window(self.colour, self.guide_px)
@@ -148,7 +162,7 @@ class Photo:
 
 @dataclass(frozen=True)
 class _Guide:
-    """A photo's window at GUIDE_SCALE."""
+    """A photo's window at its guide's size."""
 
     colour: Tensor  # [G,G,3]
     solid: Tensor  # [G,G], wholly object
@@ -193,12 +207,6 @@ class Projector:
         )
         values = sample_pixels(self.maps, pixels[near] * (len(self.maps) / self.camera.width), "bicubic")
         return near, values, weight[:, None]
-
-
-def _centres(guide: Tensor) -> Tensor:
-    """The value at the centre of each of the estimator's pixels."""
-    middle = GUIDE_SCALE // 2 - 1
-    return avg_pool2d(guide[middle:, middle:].permute(2, 0, 1), 2, GUIDE_SCALE).permute(1, 2, 0)
 
 
 def _grow(image: Tensor, radius: int) -> Tensor:

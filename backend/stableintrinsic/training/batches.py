@@ -10,15 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..datasets.readers import find_captures
 from ..errors import UserError
+from ..filters import neighbours
 from ..models.features import Inputs, prepare
 from ..models.interface import Estimate
 from ..parallel import thread_map_alone
 from ..tensors import rows_of
 from .assets import Assets
-from .captures import captured_scene, find_captures, load_capture, object_name
+from .captures import captured_scene, load_capture, object_name
 from .dice import Dice
-from .filters import neighbours
 from .fitting import fitted_views
 from .pack import read_pack
 from .painting import Painter
@@ -38,6 +39,8 @@ class Sources:
     pack: Path | None = None  # without one there are only generated shapes under generated lamps
     captures: Path | None = None
     validation: Path | None = None
+    datasets: Sequence[str] = ()  # for the paper's recipes: each KIND=FOLDER
+    training_list: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ..capture import INDEX_FILE, MAPS, Capture, CaptureError, SourceMaterial, read_capture
+from ..capture import MAPS, Capture, CaptureError, SourceMaterial, read_capture
 from ..errors import UserError
 from ..geometry.asset import Asset, read_mesh
 from ..geometry.cameras import sphere_directions
@@ -26,15 +26,6 @@ from .staging import random_cameras, seeded_by
 
 SCAN_VIEWS = 6
 _ENCODINGS = dict(zip(MAPS, (None, "linear", "linear"), strict=True))
-
-
-def find_captures(folder: Path) -> list[Path]:
-    """The captures under `folder`, but for hidden ones, which are still being rendered."""
-    found = [index.parent for index in sorted(folder.rglob(INDEX_FILE))]
-    found = [path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts)]
-    if not found:
-        raise UserError(f"{folder} holds no captures. Render some with the 'dataset' command.")
-    return found
 
 
 def object_name(capture: Path) -> str:

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..models.checkpoint import load_model, save_model
+from ..models.checkpoint import read_compact, save_model
 from ..models.compact import Compact
 from ..models.features import Inputs
 from ..models.interface import Estimate
+from ..models.loading import loading, model_folder
 from .batches import Data, Sources
 from .losses import material_losses
 from .optimiser import MuonWithAdam
@@ -24,10 +25,11 @@ class CompactTask:
     def __init__(self, recipe: Recipe, sources: Sources, device: torch.device) -> None:
         torch.manual_seed(recipe.seed)
         self.schedule, self.sources, self.device = recipe, sources, device
-        self.model = load_model(recipe.start_from) if recipe.start_from else Compact(recipe.model)
+        with loading(start := recipe.start_from):
+            self.model = read_compact(model_folder(start)) if start else Compact(recipe.model)
         self.config = asdict(self.model.config)
 
-    def begin(self, step: int) -> None:
+    def begin(self, step: int, parts: range) -> None:
         self.data = Data(self.schedule, self.sources, self.device, step)
 
     def optimiser(self) -> torch.optim.Optimizer:
@@ -36,9 +38,7 @@ class CompactTask:
     def rate(self, progress: float) -> float:
         return min(1, (1.02 - progress) / 0.7)
 
-    def losses(
-        self, model: nn.Module, average: nn.Module, step: int, part: int, parts: int
-    ) -> dict[str, Tensor]:
+    def losses(self, model: nn.Module, average: nn.Module, step: int, part: int) -> dict[str, Tensor]:
         recipe, rng = self.schedule, np.random.default_rng([self.schedule.seed, step, part, 1])
         subjects = self.data.draw(step, recipe.objects_per_step, rng)
         batch = self.data.batch(subjects, recipe.mix, partial(self._run, average), rng)

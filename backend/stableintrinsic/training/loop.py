@@ -25,22 +25,24 @@ GPU_STEPS_UNWATCHED = 10
 class Task(Protocol):
     """What is trained. Its data must depend only on the arguments and the weights."""
 
-    schedule: Schedule
-    model: nn.Module
     config: dict[str, Any]  # what a run must have had to be resumed by this task
 
-    def begin(self, step: int) -> None:
-        """Get the data ready, to go on from `step`."""
+    @property
+    def schedule(self) -> Schedule: ...
+
+    @property
+    def model(self) -> nn.Module: ...
+
+    def begin(self, step: int, parts: range) -> None:
+        """Get the data ready, to go on from `step` with these parts of each step's batch."""
 
     def optimiser(self) -> torch.optim.Optimizer: ...
 
     def rate(self, progress: float) -> float:
         """The learning rate, as a share of the schedule's."""
 
-    def losses(
-        self, model: nn.Module, average: nn.Module, step: int, part: int, parts: int
-    ) -> dict[str, Tensor]:
-        """The terms to add up, on one of the `parts` of a step's batch."""
+    def losses(self, model: nn.Module, average: nn.Module, step: int, part: int) -> dict[str, Tensor]:
+        """The terms to add up, on one part of a step's batch."""
 
     def report(self, average: nn.Module, folder: Path) -> dict[str, float]:
         """Save the model for use, with anything to look at, and give its figures."""
@@ -54,6 +56,8 @@ class Run:
             deepcopy(self.model).eval().requires_grad_(False) if task.schedule.averaging else self.model
         )
         self.optimiser = task.optimiser()
+        first = accelerator.process_index * task.schedule.accumulation
+        self.parts = range(first, first + task.schedule.accumulation)
         self.step, self.minutes = 0, 0.0
         self.history: list[dict[str, float]] = []
         if (folder / "state.pt").exists():
@@ -67,13 +71,16 @@ class Run:
     def train(self, deadline: float) -> bool:
         """Go on until the monotonic clock's `deadline`, and say whether the run is finished."""
         accelerator, schedule = self.accelerator, self.task.schedule
-        if self.progress >= 1:
+        reported = self.history and self.history[-1]["step"] == self.step
+        if self.progress >= 1 and reported:
             return True
-        self.task.begin(self.step)
+        self.task.begin(self.step, self.parts)
+        if self.progress >= 1 and accelerator.is_main_process:  # it was killed while it saved
+            self._report({})
         on_gpu = accelerator.device.type == "cuda"
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.benchmark = on_gpu
         wrapped, totals = accelerator.prepare(self.model), Counter[str]()
-        last_report, stopping, started = self.step, False, None
+        last_report, stopping, started = self.step, self.progress >= 1, None
         while not stopping:
             with fusing(schedule.compiled and on_gpu):
                 totals.update(self._step(wrapped))  # type: ignore[arg-type]
@@ -103,10 +110,10 @@ class Run:
 
     def _step(self, wrapped: nn.Module) -> dict[str, Tensor]:
         accelerator, schedule, terms = self.accelerator, self.task.schedule, Counter[str]()
-        for turn in range(turns := schedule.accumulation):
-            part, parts = accelerator.process_index * turns + turn, accelerator.num_processes * turns
-            with accelerator.no_sync(wrapped) if turn < turns - 1 else nullcontext():
-                losses = self.task.losses(wrapped, self.average, self.step, part, parts)
+        turns = len(self.parts)
+        for part in self.parts:
+            with accelerator.no_sync(wrapped) if part != self.parts[-1] else nullcontext():
+                losses = self.task.losses(wrapped, self.average, self.step, part)
                 accelerator.backward(torch.stack(list(losses.values())).sum() / turns)
             terms.update({f"loss_{name}": value.detach() / turns for name, value in losses.items()})
         gradient = accelerator.clip_grad_norm_(self.model.parameters(), schedule.gradient_limit)

@@ -1,4 +1,4 @@
-"""Pixel losses, after equation 7 of StableIntrinsic, and the figures reported during training."""
+"""Pixel losses, and the figures reported during training."""
 
 import torch
 from torch import Tensor
@@ -9,8 +9,24 @@ from ..models.interface import Estimate, decide_metal
 from .samples import Truth
 
 
+def equation_7(albedo_error: Tensor, material_error: Tensor, gradient_weight: float) -> dict[str, Tensor]:
+    """The paper's own loss, on the errors of images [...,H,W]."""
+    steps = material_error.diff(dim=-1), material_error.diff(dim=-2)
+    return {
+        "albedo": albedo_error.square().mean(),
+        "material": material_error.square().mean(),
+        "material_gradient": gradient_matching(*steps) * gradient_weight,
+    }
+
+
+def gradient_matching(*steps: Tensor) -> Tensor:
+    """Equation 6, from how an error changes between neighbouring pixels."""
+    return torch.stack([values.abs().mean() for values in steps]).sum()
+
+
 def material_losses(estimate: Estimate, truth: Truth) -> dict[str, Tensor]:
-    """Weighted terms for maps [B,N,C], whose second half of pixels neighbours the first half."""
+    """Weighted terms for `compact`'s maps [B,N,C] whose second half of pixels neighbours the first."""
+    assert estimate.irradiance is not None and estimate.normal is not None and estimate.depth is not None
     albedo, target = to_srgb(estimate.albedo), to_srgb(truth.albedo)
     scaled = _best_scaled(albedo, target)
     error = scaled - target
@@ -20,14 +36,14 @@ def material_losses(estimate: Estimate, truth: Truth) -> dict[str, Tensor]:
     return {
         # The root makes each object count by its PSNR, so that hopeless ones do not drown the rest.
         "albedo": _root_mean_square(error) * 10,
-        "albedo_gradient": _steps(error).abs().mean() * 12,
+        "albedo_gradient": gradient_matching(_steps(error)) * 12,
         # Error alone is least for a faded picture, so print and colour are held to their contrast.
         "contrast": _fading(_steps(scaled), _steps(target), 0.015) * 0.6
         + _fading(scaled - scaled.mean(1, True), target - target.mean(1, True), 0.03) * 0.6,
         "exposure": _root_mean_square(albedo - target) * 2.5,
         "roughness": mse_loss(estimate.roughness, truth.roughness) * 4,
         "metallic": binary_cross_entropy_with_logits(estimate.metal_logit, truth.metallic) * 0.6,
-        "material_gradient": _steps(packed).abs().mean() * 0.5,
+        "material_gradient": gradient_matching(_steps(packed)) * 0.5,
         "irradiance": l1_loss((estimate.irradiance + 0.02).log(), (truth.irradiance + 0.02).log()) * 0.15,
         "normal": (1 - (estimate.normal * truth.normal).sum(2)).mean() * 0.5,
         "depth": l1_loss(estimate.depth, truth.depth) * 0.1,

@@ -19,8 +19,12 @@ class MuonWithAdam(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        group, by_shape = self.param_groups[1], defaultdict(list)
-        weights = group["params"]
+        if self.param_groups[1]["params"]:
+            self._step_matrices(self.param_groups[1])
+        super().step()
+
+    def _step_matrices(self, group: dict) -> None:
+        weights, by_shape = group["params"], defaultdict(list)
         for weight in weights:
             if not self.state[weight]:
                 self.state[weight].update(step=torch.tensor(0.0), momentum=torch.zeros_like(weight))
@@ -36,7 +40,6 @@ class MuonWithAdam(torch.optim.AdamW):
             torch._foreach_add_(alike, updates.reshape(-1, *shape).unbind(), alpha=-rate)
         for weight in weights:
             weight.grad = None  # so that Adam passes over it
-        super().step()
 
 
 def _orthogonalise(matrices: Tensor) -> Tensor:

@@ -1,12 +1,7 @@
-"""Training recipes: the built-in ones, and TOML files that change them."""
+"""The recipes of `compact`."""
 
-import json
-import tomllib
-from dataclasses import dataclass, field, fields, is_dataclass, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field
 
-from ..errors import UserError
 from ..models.compact import CompactConfig
 from .scenes import Mix
 from .schedule import Schedule
@@ -76,60 +71,3 @@ RECIPES = {
         model=CompactConfig((12, 12, 24, 24), 24, 1, 64),
     ),
 }
-
-
-def read_recipe(name: str) -> Recipe:
-    """A built-in recipe, or a TOML file whose `base` names the one it changes."""
-    if name in RECIPES:
-        return RECIPES[name]
-    try:
-        stored = Path(name).read_bytes()
-        settings = tomllib.loads(stored.decode(json.detect_encoding(stored)))
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"Cannot read the recipe {name} ({error}). Name a TOML file or one of: {', '.join(RECIPES)}."
-        ) from error
-    base = str(settings.pop("base", "compact"))
-    if base not in RECIPES:
-        raise UserError(f"The recipe's base '{base}' is unknown. Use one of: {', '.join(RECIPES)}.")
-    recipe: Recipe = _changed(RECIPES[base], settings)
-    for key in (
-        "steps",
-        "objects_per_step",
-        "views",
-        "view_px",
-        "pixels",
-        "staged_views",
-        "hold_out",
-        "report_steps",
-        "validation_samples",
-    ):
-        if getattr(recipe, key) < 1:
-            raise UserError(f"The recipe's {key} must be at least 1.")
-    for key, share in vars(recipe.mix).items():
-        if not 0 <= share <= 1:
-            raise UserError(f"The recipe's {key} is a share of the samples. Give it from 0 to 1.")
-    multiple = 2 ** len(recipe.model.widths)
-    if recipe.view_px % multiple or recipe.model.view_px % (2 * multiple) or recipe.model.widths[-1] % 3:
-        raise UserError(
-            f"The recipe's view_px must be a multiple of {multiple}, its model's of {2 * multiple}, "
-            "and the last width of 3."
-        )
-    return recipe
-
-
-def _changed(defaults: Any, settings: dict[str, Any]) -> Any:
-    known, changes = [entry.name for entry in fields(defaults)], {}
-    for key, value in settings.items():
-        if key not in known:
-            raise UserError(f"The recipe has no setting '{key}'. Use: {', '.join(known)}.")
-        default = getattr(defaults, key)
-        if is_dataclass(default) and isinstance(value, dict):
-            changes[key] = _changed(default, value)
-        elif isinstance(default, tuple) and isinstance(value, list) and value:
-            changes[key] = tuple(value)
-        elif type(value) is type(default) or (isinstance(default, float) and type(value) is int):
-            changes[key] = value
-        else:
-            raise UserError(f"The recipe's {key} is {value!r}. Give a value like {default!r}.")
-    return replace(defaults, **changes)

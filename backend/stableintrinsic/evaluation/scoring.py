@@ -1,0 +1,128 @@
+"""Runs one model on one case, and scores it."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from ..colour import to_srgb
+from ..datasets.cases import Case, Shot
+from ..device import OnBestDevice
+from ..errors import UserError
+from ..geometry.asset import Asset, read_mesh
+from ..texture.carry import encode_maps
+from ..texture.frames import read_frame_pixels
+from ..texture.photos import Photo
+from ..views import estimate_views
+from .metrics import Seen, accuracy, agreement, variance
+
+NOTHING = "nothing"
+
+
+@dataclass(frozen=True)
+class Protocol:
+    seeds: int = 3
+    geometry: bool = True
+    raw: bool = False
+    scale_each_view: bool = False
+
+    def __str__(self) -> str:
+        return " ".join(
+            [
+                "Up to four views of each object, each cropped to its mask and estimated together,",
+                "with the mesh where there is one." if self.geometry else "without any mesh.",
+                "Maps are each network's own output,"
+                if self.raw
+                else "Maps have the image's detail carried in,",
+                "in 8 bits at the image's size. Albedo is compared in sRGB after one least-squares scale for",
+                "each view." if self.scale_each_view else "all views of an object.",
+                "psnr and the MSEs are over the object's pixels;",
+                "psnr_crop and ssim are over its bounding box, on black.",
+                f"Variances are of each pixel over {self.seeds} seeds."
+                if self.seeds > 1
+                else "There is one seed.",
+                "view_psnr and light_psnr compare the albedo of one point in two views and in two lightings;",
+                "view_drift is the log of how far a view's best scale is from its object's.",
+                "Seconds are the median for one object.",
+                f"'{NOTHING}' takes the image as the albedo, with roughness 0.5 and no metal.",
+            ]
+        )
+
+
+@dataclass(frozen=True)
+class Scored:
+    figures: dict[str, float]
+    seconds: dict[str, float]
+    first_view: Seen
+    first_maps: np.ndarray
+
+
+def score(case: Case, model: OnBestDevice | None, protocol: Protocol) -> Scored:
+    """No `model` stands for doing nothing."""
+    asset = Asset.from_mesh(read_mesh(case.mesh)) if case.mesh else None
+
+    def run(shots: list[Shot], views: list[Seen], seed: int) -> tuple[list[np.ndarray], dict[str, float]]:
+        if model:
+            return _estimated(shots, asset if protocol.geometry else None, model, seed, protocol.raw)
+        return [np.dstack([v.colour, 0 * v.colour[..., :2] + np.float32([0.5, 0])]) for v in views], {}
+
+    views, relit = (
+        [_seen(shot, n, asset) for n, shot in enumerate(shots)] for shots in (case.shots, case.relit)
+    )
+    runs = [run(case.shots, views, seed) for seed in range(protocol.seeds)]
+    found, seconds = runs[0][0], runs[-1][1]
+    figures = accuracy(views, found, protocol.scale_each_view)
+    if len(runs) > 1:
+        figures |= variance(views, [maps for maps, _ in runs])
+
+    pairs = list(zip(views, found, strict=True))
+    agreements = {
+        "view_psnr": agreement(pairs[::2], pairs[1::2], rescale=False) if asset and pairs[1:] else None
+    }
+    if relit:
+        again = list(zip(relit, run(case.relit, relit, 0)[0], strict=True))
+        agreements["light_psnr"] = agreement(pairs, again, rescale=True)
+    return Scored(figures | {k: v for k, v in agreements.items() if v is not None}, seconds, *pairs[0])
+
+
+def _seen(shot: Shot, number: int, asset: Asset | None) -> Seen:
+    colour, alpha = read_frame_pixels(shot.frame)
+    (height, width), mask = alpha.shape[:2], (alpha[..., 0] > 0.99).numpy()
+    places = np.dstack([*np.indices(mask.shape), np.full(mask.shape, 2 * number)]).astype(np.float32)
+    if asset:
+        on_mesh, points = asset.surface.look(asset.camera(shot.frame, width, height))
+        places[:] = np.nan
+        places[on_mesh.numpy()] = points.position.numpy()
+        mask = mask & on_mesh.numpy() if mask.all() else mask  # a photo without a mask shows more
+    if not mask.any():
+        raise UserError(f"{shot.frame.image} shows nothing. Check its alpha or mask.")
+    truth = {key: layer.read(width, height).numpy() for key, layer in shot.truth.items()}
+    return Seen(mask, to_srgb(colour).clamp(0, 1).numpy(), truth, places)
+
+
+@torch.inference_mode()
+def _estimated(
+    shots: list[Shot], asset: Asset | None, model: OnBestDevice, seed: int, raw: bool
+) -> tuple[list[np.ndarray], dict[str, float]]:
+    stages = getattr(model.model, "seconds", Counter())
+    stages.clear()
+    times, model.seed = [time.perf_counter()], seed
+    photos = [Photo(shot.frame, asset, model.traits.view_px) for shot in shots]
+    views = [view for photo in photos if (view := photo.view())]
+    if len(views) < len(photos):
+        raise UserError("One of its cameras misses the mesh or the mask. Correct it, or add --no-geometry.")
+    times.append(time.perf_counter())
+    model.traits = replace(model.traits, keeps_detail=model.model.traits.keeps_detail or raw)
+    samples = model.retrying(
+        lambda: estimate_views(model, views, asset, baked=False, most_views=model.most_views)
+    )
+    times.append(time.perf_counter())
+    found = [
+        encode_maps(photo.as_estimated(view, own) if raw else photo.maps(photo.correct(view, own))[0])
+        for photo, view, own in zip(photos, views, samples, strict=True)
+    ]
+    reading, estimating, carrying = np.diff([*times, time.perf_counter()]).tolist()
+    seconds = {"Reading": reading, "Estimating": estimating, **stages, "Carrying": carrying}
+    return [maps.astype(np.float32) / 255 for maps in found], seconds

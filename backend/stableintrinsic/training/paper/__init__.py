@@ -1,0 +1,1 @@
+"""Training StableIntrinsic as its paper does."""

@@ -1,0 +1,63 @@
+"""Runs a recipe's stages in turn, each into a model folder of its own."""
+
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator
+
+from ...datasets.objects import split
+from ...diffusion.folders import starting_point
+from ...diffusion.pipeline import StableIntrinsicPipeline
+from ...diffusion.untrained import new_detail_network, random_pipeline
+from ...errors import UserError
+from ...models.loading import loading, model_folder
+from ..batches import Sources
+from ..loop import Run
+from .generated import generate
+from .recipes import STAGES, PaperRecipe
+from .task import PaperTask
+
+MULTI_STEPS = 50
+_FINISHED = "finished"
+
+
+def stage_folder(run: Path, stage: str) -> Path:
+    return run / f"{STAGES.index(stage)}-{stage.replace('_', '-')}"
+
+
+def train_stages(
+    recipe: PaperRecipe, run: Path, sources: Sources, accelerator: Accelerator, deadline: float
+) -> bool:
+    if not sources.datasets:
+        if not recipe.generated:
+            raise UserError("This recipe needs data. Give it some with --dataset KIND=FOLDER.")
+        with accelerator.main_process_first():
+            if not (run / "data").exists():
+                generate(run / "data", recipe.generated, recipe.view_px, sources.pack)
+    objects = split(sources.datasets or [f"arb={run / 'data'}"], sources.training_list)
+    if not objects[0]:
+        raise UserError("No object is left to train on. Give more, or a training list that names some.")
+
+    start = recipe.start_from
+    for stage in (name for name in STAGES if getattr(recipe, name).steps):
+        folder = stage_folder(run, stage)
+        if not (folder / _FINISHED).exists():
+            task = PaperTask(recipe, stage, _pipeline(recipe, stage, start).to(accelerator.device), objects)
+            if not Run(task, accelerator, folder).train(deadline):
+                return False
+            (folder / _FINISHED).touch()
+            del task
+            accelerator.free_memory()
+        start = str(folder)
+    return True
+
+
+def _pipeline(recipe: PaperRecipe, stage: str, start: str) -> StableIntrinsicPipeline:
+    torch.manual_seed(getattr(recipe, stage).seed)
+    with loading(start):
+        old = starting_point(model_folder(start)) if start else random_pipeline(recipe.model)
+    din = (old.din or new_detail_network(old.vae, recipe.model)) if stage == "detail" else None
+    steps = MULTI_STEPS if stage == "multi_step" else 1
+    return StableIntrinsicPipeline(
+        old.vae, old.unet, old.scheduler, old.prompts, din, recipe.model.view_px, steps
+    )

@@ -1,0 +1,87 @@
+"""Recipes by name, and TOML files that change them."""
+
+import json
+import tomllib
+from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import UserError
+from ..models.features import FEATURES
+from .paper.recipes import PAPER_RECIPES, PaperRecipe, Stage
+from .recipe import RECIPES, Recipe
+
+_BUILT_IN: dict[str, Recipe | PaperRecipe] = {**RECIPES, **PAPER_RECIPES}
+_COUNTS = {
+    *("steps", "objects_per_step", "accumulation", "report_steps", "views", "view_px", "pixels"),
+    *("staged_views", "hold_out", "validation_samples", "attention_heads", "pooling_keys"),
+}
+
+
+def read_recipe(name: str) -> Recipe | PaperRecipe:
+    """A built-in recipe, or a TOML file whose `base` names the one it changes."""
+    if name in _BUILT_IN:
+        return _BUILT_IN[name]
+    try:
+        stored = Path(name).read_bytes()
+        settings = tomllib.loads(stored.decode(json.detect_encoding(stored)))
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"Cannot read the recipe {name} ({error}). Name a TOML file or one of: {', '.join(_BUILT_IN)}."
+        ) from error
+    base = str(settings.pop("base", "compact"))
+    if base not in _BUILT_IN:
+        raise UserError(f"The recipe's base '{base}' is unknown. Use one of: {', '.join(_BUILT_IN)}.")
+    recipe = _changed(_BUILT_IN[base], settings)
+    if isinstance(recipe, Recipe):
+        _check_compact(recipe)
+    elif any(
+        size % 2 ** (len(recipe.model.vae_widths) + len(recipe.model.unet_widths) - 2)
+        for size in (recipe.view_px, recipe.model.view_px)
+    ):
+        raise UserError(
+            "The recipe's view_px and its model's must halve at each of the VAE's and the UNet's levels."
+        )
+    return recipe
+
+
+def _check_compact(recipe: Recipe) -> None:
+    for key, share in vars(recipe.mix).items():
+        if not 0 <= share <= 1:
+            raise UserError(f"The recipe's {key} is a share of the samples. Give it from 0 to 1.")
+    model, multiple = recipe.model, 2 ** len(recipe.model.widths)
+    if recipe.view_px % multiple or model.view_px % (2 * multiple) or model.widths[-1] % 3:
+        raise UserError(
+            f"The recipe's view_px must be a multiple of {multiple}, its model's of {2 * multiple}, "
+            "and the last width of 3."
+        )
+    attended = model.widths[-2 if model.fine_attention_layers else -1 :]
+    if (
+        any(width % model.attention_heads for width in attended)
+        or model.features > FEATURES
+        or model.pooling_heads < 2
+    ):
+        raise UserError(
+            "The recipe's model needs attention_heads that divide its last widths, "
+            f"at most {FEATURES} features, and at least 2 pooling_heads."
+        )
+
+
+def _changed(defaults: Any, settings: dict[str, Any]) -> Any:
+    known, changes = [entry.name for entry in fields(defaults)], {}
+    for key, value in settings.items():
+        if key not in known:
+            raise UserError(f"The recipe has no setting '{key}'. Use: {', '.join(known)}.")
+        default = getattr(defaults, key)
+        if is_dataclass(default) and isinstance(value, dict):
+            changes[key] = _changed(default, value)
+        elif isinstance(default, tuple) and isinstance(value, list) and value:
+            changes[key] = tuple(value)
+        elif type(value) is type(default) or (isinstance(default, float) and type(value) is int):
+            least = int(key in _COUNTS and not (key == "steps" and isinstance(defaults, Stage)))
+            if not isinstance(value, str) and not value >= least:
+                raise UserError(f"The recipe's {key} must be at least {least}.")
+            changes[key] = value
+        else:
+            raise UserError(f"The recipe's {key} is {value!r}. Give a value like {default!r}.")
+    return replace(defaults, **changes)
