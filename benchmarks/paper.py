@@ -1,6 +1,7 @@
 """Time and memory of the paper-size model, with random weights.
 
-python -m benchmarks.paper            four 512 px views, run plainly and as the product runs them
+python -m benchmarks.paper            four 512 px views
+python -m benchmarks.paper plain      the same, after a run in the default memory layout
 python -m benchmarks.paper training   a step of each stage, at the batch that the paper gives one GPU
 """
 
@@ -49,13 +50,18 @@ def measure(title: str, work: Callable[[], object]) -> None:
     print(f"{title}: {min(times):.3f} s, {peak / 1e9:.1f} GB", flush=True)
 
 
-def inference() -> None:
+def inference(plain: bool) -> None:
     pipeline, images = paper_size(), torch.rand(VIEWS, 3, 512, 512)
-    if DEVICE == "cuda":
-        pipeline.to(torch.float16)
-    measure("Plainly", lambda: pipeline(images))
+    if plain:
+        pipeline.to(torch.float16 if DEVICE == "cuda" else torch.float32)
+        measure("Plainly", lambda: pipeline(images))
     pipeline.placed(DEVICE)
-    measure("As the product runs it", lambda: (pipeline.seconds.clear(), pipeline(images)))
+
+    def run() -> None:
+        pipeline.seconds.clear()
+        pipeline(images)
+
+    measure("As the product runs it", run)
     print({stage: round(seconds, 3) for stage, seconds in pipeline.seconds.items()})
 
 
@@ -87,4 +93,4 @@ def training_step(pipeline: StableIntrinsicPipeline, name: str) -> Callable[[], 
 
 
 if __name__ == "__main__":
-    training() if sys.argv[1:] == ["training"] else inference()
+    training() if sys.argv[1:] == ["training"] else inference(sys.argv[1:] == ["plain"])

@@ -18,12 +18,11 @@ from torch.nn.functional import normalize
 from stableintrinsic.colour import to_srgb
 from stableintrinsic.geometry.cameras import Camera
 from stableintrinsic.images import resize, to_integers, write_png
-from stableintrinsic.lighting.shader import Material, shade
 from stableintrinsic.lighting.sky import Sky
 from stableintrinsic.training import staging
 from stableintrinsic.training.assets import read_model, read_sky
-from stableintrinsic.training.relighting import Bounce, paths_of
-from stableintrinsic.training.scenes import join_columns, to_images
+from stableintrinsic.training.relighting import Painted, lit
+from stableintrinsic.training.textures import TextureBank
 from stableintrinsic_addon.capture.studio import FOV_RAD, orbit_pose, sky_world
 from stableintrinsic_addon.dataset.stage import Stage
 from stableintrinsic_addon.options import DatasetOptions
@@ -35,17 +34,18 @@ def our_render(model: Path, sky_file: Path, pose: Matrix) -> Tensor:
     size, sky = SIZE_PX * OVERSAMPLING, Sky.from_radiance(read_sky(sky_file))
     focal = size / 2 / math.tan(FOV_RAD / 2)
     camera = Camera(torch.tensor(pose), size, size, (focal, focal), (size / 2, size / 2))
-    stage = staging.Stage(read_model(model), np.random.default_rng(0))
+    asset = read_model(model)
+    stage = staging.Stage(asset, np.random.default_rng(0))
     mask, points = stage.surface.look(camera)
-    spots = staging.Spots(*join_columns([stage.spots(stage.patches), stage.spots(points)], mask.device))
-    material, paths = Material(*spots.material.split([3, 1, 1], 1)), paths_of(spots.sources, floor=False)
-    normal, patches = normalize(spots.normal + spots.bump, dim=1), len(stage.patches.position)
-    bounce = Bounce(
-        material.albedo[:patches], normal[:patches], paths[:patches], stage.directions, np.zeros(3)
-    )
-    to_eye = normalize(camera.position - spots.position, dim=1)
-    colour = shade(material, normal, to_eye, paths, stage.directions, bounce.radiance(sky), sky)[0]
-    return resize(to_images(mask, colour[patches:]), SIZE_PX, SIZE_PX)
+    seen = {key: values[None] for key, values in stage.columns([points]).items()}
+    maps = TextureBank(asset.textures, mask.device).at(seen["texture"], seen["uv"])
+    across, along = seen["tangents"].split(3, 2)
+    normal = normalize(seen["normal"] + across * maps[..., 5:6] + along * maps[..., 6:], dim=2)
+    to_eye = normalize(camera.position - seen["position"], dim=2)
+    painted = Painted(maps[..., :5], normal, to_eye, seen["sources"], floor=torch.zeros(1, 1, 3))
+    image = torch.zeros(size, size, 3)
+    image[mask] = lit(painted, staging.lighting_directions(), Sky(sky.levels[None, None]))[0, :, :3]
+    return resize(image, SIZE_PX, SIZE_PX)
 
 
 def main(models: Path, skies: Path, sheet: Path | None = None) -> None:
@@ -54,11 +54,11 @@ def main(models: Path, skies: Path, sheet: Path | None = None) -> None:
     for index, model in enumerate(sorted(models.glob("*.glb"))):
         sky, stage = sky_files[index % len(sky_files)], Stage(model, DatasetOptions(size=SIZE_PX, samples=64))
         stage.scene.world = sky_world(bpy.data.images.load(str(sky)))
-        lit, _, packed = torch.from_numpy(stage.photograph([pose], floor=False)[:, 0])
-        solid = lit[..., 3] > 0.99
-        gain = 0.8 / lit[solid][:, :3].amax(1).quantile(0.98)
+        cycles, _, packed = torch.from_numpy(stage.photograph([pose], floor=False)[:, 0])
+        solid = cycles[..., 3] > 0.99
+        gain = 0.8 / cycles[solid][:, :3].amax(1).quantile(0.98)
         ours, theirs = (
-            to_srgb(image * gain).clamp(0, 1) for image in (our_render(model, sky, pose), lit[..., :3])
+            to_srgb(image * gain).clamp(0, 1) for image in (our_render(model, sky, pose), cycles[..., :3])
         )
         kind = "metal" if packed[solid][:, 1].mean() > 0.3 else "matte"
         scores[kind].append(-10 * math.log10((ours - theirs)[solid].square().mean()))

@@ -12,6 +12,7 @@ from typing import Any
 from .batch import Shard
 from .errors import ArtistError
 from .options import SOURCES, TEXTURE_FORMATS, CommandOptions, DatasetOptions, Options
+from .shared import catalogue
 
 _DATASET_HELP = {
     "lightings": "cases for each model, each under its own sky",
@@ -69,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = verbs.add_parser("install", help="install or repair the backend's environment").add_argument
     add("--cpu", action="store_true", help="take the small torch build, though there is a GPU")
-    add("--online-mode", action="store_true", help="allow the download, though online access is off")
+    _add_online(add)
     add("--dry-run", action="store_true", help="only state the build, its size and its place")
     verbs.add_parser("remove", help="delete the backend's environment")
     verbs.add_parser("doctor", help="check the set-up, and explain what is broken")
@@ -91,7 +92,9 @@ def _add_estimate(add: Any) -> None:
     add("--source", choices=SOURCES, default=Options.source)
     add("--photos", default=Options.photos, metavar="DIR", help="a capture or a COLMAP project")
     add("--texture-size", type=int, default=0, metavar="N", help="by default the source's own, else 2048")
-    add("--model", default=Options.model, help="'compact' (the default) or a folder that train wrote")
+    add("--model", default=Options.model, help=catalogue.MODELS_HELP)
+    add("--steps", type=int, default=Options.steps, metavar="N", help="for a model that samples")
+    _add_online(add)
     for name in ("roughness", "metallic"):
         add(f"--replace-{name}", action="store_true", help=f"even where the asset has a {name} map")
     add("--objects", nargs="+", default=[], metavar="NAME", help="only these; the others just cast shadows")
@@ -100,6 +103,10 @@ def _add_estimate(add: Any) -> None:
     add("--overwrite", action="store_true", help="replace files that are not untouched exports of ours")
     add("--format", choices=("glb", "blend"), default="glb", help="of a folder's results")
     _add_shard(add)
+
+
+def _add_online(add: Any) -> None:
+    add("--online-mode", action="store_true", help="allow a download, though online access is off")
 
 
 def _add_shard(add: Any) -> None:

@@ -17,12 +17,13 @@ from .export.ledger import check_free, is_made_from
 from .export.models import export_model, glb_losses
 from .export.textures import export_textures
 from .files import open_model
-from .jobs import finish
+from .jobs import Job, finish
 from .options import CommandOptions, Options
-from .runtime import doctor, install
+from .runtime import doctor, install, models
 from .runtime.location import environment_folder
 from .runtime.torch_builds import choose_build, this_machine
 from .runtime.worker import backend
+from .shared import catalogue
 
 
 def estimate_file(model: Path, output: Path, options: Options, command: CommandOptions) -> None:
@@ -30,7 +31,7 @@ def estimate_file(model: Path, output: Path, options: Options, command: CommandO
         raise ArtistError(f"Cannot write {output.name}. End the output's name in .glb or .blend.")
     if output.exists() and model.exists() and output.samefile(model):
         raise ArtistError(f"The output would replace the input, {model.name}. Give it another name.")
-    with _session():
+    with _session(options.model, command.online_mode):
         _estimate(model, output, options, command)
 
 
@@ -39,32 +40,25 @@ def estimate_folder(
 ) -> None:
     if options.photos:
         raise ArtistError("--photos belongs to one model. Estimate each of those on its own.")
-    models = find_models(folder, output)
+    files = find_models(folder, output)
 
     def result(name: str) -> Path:
         return output / f"{name}.{command.format}"
 
     def is_done(name: str) -> bool:
-        return is_made_from(result(name), _recipe(models[name], options, command))
+        return is_made_from(result(name), _recipe(files[name], options, command))
 
-    with _session():
+    with _session(options.model, command.online_mode):
         run_batch(
-            list(models), shard, output, is_done, lambda n: _estimate(models[n], result(n), options, command)
+            list(files), shard, output, is_done, lambda n: _estimate(files[n], result(n), options, command)
         )
 
 
 def install_backend(cpu_only: bool, online: bool, dry_run: bool) -> None:
-    build, stages = choose_build(this_machine(), cpu_only), set()
+    build = choose_build(this_machine(), cpu_only)
     print(f"{build}, in {environment_folder()}", flush=True)
-
-    def show(stage: str, share: float) -> None:
-        if (line := f"{int(share * 10) * 10:3}% {stage}") not in stages:
-            stages.add(line)
-            print(line, flush=True)
-
     if not dry_run:
-        with closing(install.install(build, online)) as job:
-            print(finish(job, show))
+        _follow(install.install(build, online))
 
 
 def remove_backend() -> None:
@@ -79,13 +73,28 @@ def diagnose() -> None:
     print(*finish(doctor.diagnose()), sep="\n")
 
 
+def _follow(job: Job[str]) -> None:
+    stages = set()
+
+    def show(stage: str, share: float) -> None:
+        if (line := f"{int(share * 10) * 10:3}% {stage}") not in stages:
+            stages.add(line)
+            print(line, flush=True)
+
+    with closing(job):
+        print(finish(job, show))
+
+
 @contextmanager
-def _session() -> Iterator[None]:
+def _session(model: str, online: bool) -> Iterator[None]:
     with ExitStack() as undo:
         if not hasattr(bpy.types.Material, "stableintrinsic"):  # on the bpy module, nothing has enabled it
             register()
             undo.callback(unregister)
         undo.callback(backend.stop)
+        if models.is_missing(model):
+            print(catalogue.DOWNLOADS[model], flush=True)
+            _follow(models.download(model, online))
         yield
 
 

@@ -19,6 +19,7 @@ from .jobs import Job, within
 from .material import Target, apply_textures, check_unedited
 from .options import Options, file_stem
 from .preflight import absolute_path, check_inputs, choose_source, group_instances, is_left
+from .runtime.models import model_for_backend
 from .runtime.worker import backend
 
 _Y_UP_TO_Z_UP = Matrix.Rotation(np.pi / 2, 4, "X")
@@ -27,7 +28,7 @@ _BLENDERS_SHARE = 0.3
 
 def estimate(selection: list[Object], options: Options) -> Job[dict[str, Any]]:
     """Gives the report."""
-    instances = group_instances(selection)
+    instances, model = group_instances(selection), model_for_backend(options.model)
     backend.start()
     corners = {objects[0].name: len(objects[0].data.loops) for objects in instances}
     with working_folder() as folder:
@@ -35,7 +36,7 @@ def estimate(selection: list[Object], options: Options) -> Job[dict[str, Any]]:
         request, targets, notes = yield from within(
             capturing, 0, _BLENDERS_SHARE, lambda: check_unedited(corners)
         )
-        request |= {"capture": str(folder), "output": str(folder)}
+        request |= {"capture": str(folder), "output": str(folder), "model": model, "steps": options.steps}
         report = yield from within(backend.run(request), _BLENDERS_SHARE, 1)
         check_unedited(corners)
         apply_textures(targets, report["textures"], folder, options)
@@ -68,7 +69,7 @@ def _capture(
         alphas = yield from bake_alphas(snapshot, capture.atlases)
         targets.append(Target([item.name for item in objects], slots, added.get(objects[0].name), alphas))
 
-    request = {"model": options.model if options.model == "compact" else absolute_path(options.model)}
+    request: dict[str, Any] = {}
     if source == "render":
         capture = replace(capture, frames=(yield from within(render_views(snapshots, folder), 0.4, 1)))
     elif source == "photos" and options.photos:

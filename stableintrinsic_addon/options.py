@@ -34,6 +34,7 @@ class Options:
     model: str = "compact"
     replace_roughness: bool = False
     replace_metallic: bool = False
+    steps: int = 1
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class CommandOptions:
     orm: bool = False
     overwrite: bool = False
     format: str = "glb"
+    online_mode: bool = False
 
 
 @dataclass(frozen=True)

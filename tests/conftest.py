@@ -9,7 +9,7 @@ import pytest
 import stableintrinsic_addon
 from examples.sample import make_scan
 from scenes import pixels_of
-from stableintrinsic.models.checkpoint import load_model, save_model
+from stableintrinsic.models.checkpoint import read_compact, save_model
 from stableintrinsic_addon.runtime.worker import backend
 
 
@@ -41,7 +41,7 @@ def addon():
 @pytest.fixture(scope="session")
 def quick_model(tmp_path_factory):
     """The bundled weights on views of half the size, for tests that are not about accuracy."""
-    model, folder = load_model("compact"), tmp_path_factory.mktemp("quick")
+    model, folder = read_compact(), tmp_path_factory.mktemp("quick")
     model.config = replace(model.config, view_px=64)
     save_model(model, folder)
     return str(folder)

@@ -13,7 +13,8 @@ from scenes import photograph, psnr, render_base_colour
 from stableintrinsic import device, estimate
 from stableintrinsic.capture import Atlas, Capture, read_capture
 from stableintrinsic.cli import main
-from stableintrinsic.models.checkpoint import load_model, save_model
+from stableintrinsic.models.checkpoint import read_compact, save_model
+from stableintrinsic.models.compact import Compact
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +102,7 @@ def test_bad_input_is_named_and_nothing_is_written(tmp_path, capsys):
     Image.new("RGB", (8, 8), "red").save(tmp_path / "clear.jpg")
     fails("would collide", ".")
     fails("Cannot load the model", "clear.jpg", "--model", "nowhere")
-    broken = load_model("compact").requires_grad_(False)
+    broken = read_compact().requires_grad_(False)
     broken.lift.weight[0] = float("nan")
     save_model(broken, tmp_path)
     fails("NaN", "clear.jpg", "--model", str(tmp_path))
@@ -111,20 +112,17 @@ def test_bad_input_is_named_and_nothing_is_written(tmp_path, capsys):
 def test_a_full_gpu_takes_fewer_views_and_then_leaves_it_to_the_cpu(
     capture, tmp_path, monkeypatch, fits, place
 ):
-    model, sizes = load_model("compact"), []
+    model, sizes = read_compact(), []
 
     class SmallGpu:
-        def to(self, name):
-            return self
-
-        def estimate(self, views):
+        def estimate(self, views, steps, seed):
             sizes.append(len(views.mask))
             if len(views.mask) > fits:
                 raise torch.OutOfMemoryError("CUDA out of memory")
             return model.estimate(views)
 
     monkeypatch.setattr(device, "best_device", lambda: "gpu")
-    monkeypatch.setattr(device, "deepcopy", lambda model: SmallGpu())
+    monkeypatch.setattr(Compact, "placed", lambda self, name: SmallGpu() if name == "gpu" else self)
     frames = read_capture(capture[0]).frames * 3
     report = estimate(Capture(frames), tmp_path, write_views=False)
     assert sizes[:2] == [12, 6] and report["device"] == place and "6 views at a time" in report["warnings"][0]

@@ -59,17 +59,19 @@ def root(tmp_path_factory):
 
 @pytest.mark.parametrize("kind", ["photos", "scan"])
 def test_the_true_maps_lie_on_the_right_places(root, kind):
-    for shot in load_capture(root / "out/töys/pair-0" / kind, 32).shots:
-        height, found = shot.pixels.position[:, 2], shot.pixels.material.float()
+    shots = load_capture(root / "out/töys/pair-0" / kind, 32)
+    for rows in shots.rows:
+        seen = {key: values[rows[rows >= 0]].float() for key, values in shots.columns.items()}
+        height, found = seen["position"][:, 2], seen["material"]
         expected = torch.where(height[:, None] > 0, torch.tensor(PAINT), torch.tensor(STEEL))
         assert ((found - expected).abs().amax(1) < 0.02).float().mean() > 0.9
-        assert (shot.pixels.colour.amax(1) > 0.02).float().mean() > 0.9  # a mirrored mesh bakes black
+        assert (seen["colour"].amax(1) > 0.02).float().mean() > 0.9  # a mirrored mesh bakes black
 
 
 @pytest.mark.parametrize("kind", ["photos", "scan"])
 def test_a_case_is_lit_by_its_sky_and_can_be_estimated(root, kind, tmp_path):
-    shots = load_capture(root / "out/ball-0" / kind, 32).shots
-    up, light = (torch.cat([getattr(s.pixels, key) for s in shots])[:, 2] for key in ("normal", "irradiance"))
+    seen = load_capture(root / "out/ball-0" / kind, 32).columns
+    up, light = seen["normal"][:, 2], seen["colour"][:, 2] / (seen["material"][:, 2] + 0.04)
     assert np.corrcoef(up, light)[0, 1] > 0.7 and 0.4 < light.float().mean() < 0.8
     assert estimate(root / "out/ball-0" / kind, tmp_path)["textures"][0]["coverage"] > 0.4
 
@@ -97,7 +99,7 @@ def test_a_validation_object_is_scored_and_never_trained_on(root, tmp_path):
     sources = Sources(None, root / "out", tmp_path / "held")
     data = Data(TINY, sources, torch.device("cpu"))
     assert len(data.captured) == 2 and len(data.held_captured) == 4
-    assert all(torch.cat([s.pixels.material for s in c.shots])[:, 4].max() > 0.9 for c in data.captured)
+    assert all(c.columns["material"][:, 4].max() > 0.9 for c in data.captured)
     assert train(TINY, tmp_path / "run", sources)
     row = json.loads((tmp_path / "run/history.jsonl").read_text())
     assert row["scan_gain_db"] > 3  # on a plain ball, the light fit alone does this

@@ -5,12 +5,13 @@ import subprocess
 import sys
 import tempfile
 import venv
+from pathlib import Path
 
 import bpy
 import pytest
 
 from scenes import ball, image_of, new_image, scene_state, textured, two_tone
-from stableintrinsic.models.checkpoint import load_model, save_model
+from stableintrinsic.models.checkpoint import read_compact, save_model
 from stableintrinsic_addon import cli
 from stableintrinsic_addon.capture.format import limits
 from stableintrinsic_addon.errors import ArtistError
@@ -92,7 +93,7 @@ def test_modifiers_that_make_the_faces_or_set_the_materials(item):
 
 
 def test_nan_from_the_model(item, tmp_path, quick_model):
-    broken = load_model(quick_model).requires_grad_(False)
+    broken = read_compact(Path(quick_model)).requires_grad_(False)
     broken.maps[-1].bias[0] = float("nan")
     save_model(broken, tmp_path)
     fails("NaN.*Use the 'compact' model", model=str(tmp_path))
@@ -150,7 +151,7 @@ def test_the_command_exits_non_zero_rather_than_replace_its_input(scan):
 
 
 def test_a_black_answer_from_the_model(item, tmp_path, quick_model):
-    broken = load_model(quick_model).requires_grad_(False)
+    broken = read_compact(Path(quick_model)).requires_grad_(False)
     broken.maps[-1].bias[-1] = -100
     save_model(broken, tmp_path)
     fails("gave black", model=str(tmp_path))

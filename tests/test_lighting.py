@@ -61,13 +61,15 @@ def test_a_white_object_vanishes_in_an_even_sky(metallic):
 def test_the_shader_agrees_with_cycles(empty_scene, tmp_path, roughness, metallic, least_db):
     surface, _ = painted_ball(roughness, metallic)
     image = lamp_sky([((1, -0.8, 0.6), 0.35, (0.5, 0.45, 0.4))], (0.2, 0.25, 0.3))
-    empty_scene.world = sky_world(image, 0.7)
+    empty_scene.world = sky_world(image, 7 * np.pi / 32)
     theirs = render(tmp_path / "ball.png", pose := orbit_pose((0, 0, 0), 1, 0.9, 0.3), samples=128)
 
     mask, points = surface.look(camera := camera_at(pose))
     levels = Sky.from_radiance(resize(torch.tensor(read_pixels(image)[..., :3].copy()), 64, 32)).levels
     to_eye = normalize(camera.position - points.position, dim=1)
-    ours = shade_in_the_open(Sky(levels, 0.7), points.normal, to_eye, ALBEDO, roughness, metallic)
+    ours = shade_in_the_open(
+        Sky(levels).turned(torch.tensor(7)), points.normal, to_eye, ALBEDO, roughness, metallic
+    )
     assert agreement_db(ours, theirs[mask]) > least_db
 
 

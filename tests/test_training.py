@@ -13,10 +13,11 @@ from scenes import ball, new_image, textured, two_tone
 from stableintrinsic.cli import main
 from stableintrinsic.errors import UserError
 from stableintrinsic.training.assets import _blender_uv
-from stableintrinsic.training.batches import Sources
+from stableintrinsic.training.batches import Data, Sources
 from stableintrinsic.training.pack import read_pack
-from stableintrinsic.training.recipe import RECIPES, read_recipe
-from stableintrinsic.training.staging import stage
+from stableintrinsic.training.recipe import RECIPES
+from stableintrinsic.training.recipe_files import read_recipe
+from stableintrinsic.training.staging import PATCHES
 from stableintrinsic.training.trainer import train
 
 TINY = replace(RECIPES["smoke"], steps=4, shapes=2, validation_samples=2)
@@ -65,17 +66,22 @@ def test_a_pack_keeps_shape_and_paint_and_feeds_the_gpu_recipe(empty_scene, tmp_
 
     (model,) = read_pack(pack).models
     assert torch.allclose(model.vertices.amax(0), torch.tensor([0.5, 0.5, 1]), atol=1e-3)
-    for shot in stage(model, 32, 3).shots:  # Blender's sphere has u < 0.5 on its -Y side
-        y, albedo = shot.spots.position[:, 1], shot.spots.material[:, :3]
-        assert (albedo[y < -0.1, 0] > 0.9).all() and (albedo[y > 0.1, 2] > 0.9).all()
+    data = Data(replace(TINY, shapes=0, hold_out=1000), Sources(pack), torch.device("cpu"))
+    seen = {key: values[PATCHES:] for key, values in data.pool.at(0)[0].columns.items()}
+    y, albedo = seen["position"][:, 1], data.painter.bank.at(seen["texture"], seen["uv"])[:, :3]
+    assert (albedo[y < -0.1, 0] > 0.9).all() and (albedo[y > 0.1, 2] > 0.9).all()  # u < 0.5 on its -Y side
     rehearsal = replace(
         RECIPES["compact-gpu"],
-        minutes=1e-6,
+        minutes=0.0,
+        steps=1,
         shapes=0,
         staged_views=4,
         objects_per_step=1,
         validation_samples=1,
         view_px=32,
+        views=2,
+        workers=0,
+        half_precision=False,
     )
     assert train(rehearsal, tmp_path / "run", Sources(pack))
     assert json.loads((tmp_path / "run/history.jsonl").read_text())["gain_db"] > 0

@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 from . import __version__
-from .capture import CaptureError
 from .catalogue import DOWNLOADS, MODELS_HELP, download_folder, is_missing
 from .errors import UserError
 
@@ -15,7 +14,7 @@ def main(argv: list[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     try:
         args.run(args)
-    except (UserError, CaptureError, OSError) as error:
+    except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
     return 0

@@ -20,12 +20,10 @@ def download(name: str, folder: Path, progress: Callable[[str, float], None]) ->
         files = [(repository, file) for repository in model.repositories for file in _listed(repository)]
         total, done = sum(file.size for _, file in files), 0
         _make_room(folder, sum(file.size for _, file in files if not (folder / file.path).exists()))
+        bar = _bar(lambda count: progress(f"Downloading {model.title}", (done + count) / total))
         for repository, file in files:
-            shown = _bar(
-                lambda count, done=done: progress(f"Downloading {model.title}", (done + count) / total)
-            )  # type: ignore[misc]
             hf_hub_download(
-                repository.name, file.path, revision=repository.revision, local_dir=folder, tqdm_class=shown
+                repository.name, file.path, revision=repository.revision, local_dir=folder, tqdm_class=bar
             )
             _check(folder / file.path, file.lfs and file.lfs.sha256)
             done += file.size

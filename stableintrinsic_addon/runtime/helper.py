@@ -17,7 +17,7 @@ from ..capture.scratch import Scratch, working_folder
 from ..errors import ArtistError
 from ..jobs import Job, Progress, finish
 from ..pixels import read_pixels, write_pixels
-from .location import ROOT
+from ..shared import ROOT
 from .process import Child
 
 _PACKAGE = __name__.rsplit(".", 2)[0]

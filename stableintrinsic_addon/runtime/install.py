@@ -10,12 +10,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-import bpy
-
 from ..errors import ArtistError
 from ..jobs import Job, within
+from ..shared import ROOT
 from .doctor import check_backend
-from .location import ROOT, environment_folder, python_in
+from .location import check_online, environment_folder, python_in
 from .process import Child
 from .torch_builds import Build
 from .worker import backend
@@ -87,11 +86,7 @@ def dependencies() -> list[str]:
 
 
 def _check_ready(folder: Path, build: Build, online: bool) -> None:
-    if not (bpy.app.online_access or (online and not bpy.app.online_access_override)):
-        raise ArtistError(
-            "Installing needs the internet, and Blender is offline. Turn on Allow Online Access in "
-            "Preferences > System > Network, or give the command --online-mode."
-        )
+    check_online("Installing", online)
     if folder.exists() and not is_installed():
         raise ArtistError(f"{folder} was not made by StableIntrinsic. Move it, or choose another folder.")
     existing = next(parent for parent in folder.parents if parent.exists())

@@ -1,4 +1,4 @@
-"""Where the backend's source is, and which Python runs it."""
+"""Where the backend is installed, which Python runs it, and whether it may go online."""
 
 import os
 import shutil
@@ -9,21 +9,26 @@ from pathlib import Path
 import bpy
 
 from ..errors import ArtistError
+from ..shared import catalogue
 
-ROOT = Path(__file__).parents[2]
-BACKEND_SOURCE = ROOT / "backend"
 EXTENSION_ID = __name__.rsplit(".", 3)[0]
 
 
+def home_folder() -> Path:
+    return catalogue.home_folder(_preference("home"))
+
+
 def environment_folder() -> Path:
-    """The managed environment. Outside Blender's folders, all versions share it and its path is short."""
-    if chosen := os.environ.get("STABLEINTRINSIC_HOME") or _preference("home"):
-        return Path(chosen).expanduser().absolute() / "stableintrinsic-env"
-    data = {
-        "win32": os.environ.get("LOCALAPPDATA"),
-        "darwin": "~/Library/Application Support",
-    }.get(sys.platform, os.environ.get("XDG_DATA_HOME"))
-    return Path(data or "~/.local/share").expanduser() / "stableintrinsic-env"
+    return home_folder() / "stableintrinsic-env"
+
+
+def check_online(doing: str, allowed: bool) -> None:
+    """The command's `--online-mode` makes it `allowed`, unless Blender itself was started offline."""
+    if not (bpy.app.online_access or (allowed and not bpy.app.online_access_override)):
+        raise ArtistError(
+            f"{doing} needs the internet, and Blender is offline. Turn on Allow Online Access in "
+            "Preferences > System > Network, or give the command --online-mode."
+        )
 
 
 def python_in(environment: Path) -> Path:

@@ -6,7 +6,8 @@ from typing import Any
 
 from ..errors import ArtistError
 from ..jobs import Job
-from .location import BACKEND_SOURCE, backend_python
+from ..shared import BACKEND_SOURCE
+from .location import backend_python
 from .process import Child
 
 IDLE_SECONDS = 180.0

@@ -8,10 +8,11 @@ from bpy.types import Context, Material, Panel, UILayout
 from ..errors import ArtistError
 from ..options import Options
 from ..runtime.location import backend_python
+from ..runtime.models import is_missing
 from .operators import EstimateMaterials, Export, PickWhite
 from .running import status
 from .settings import export_properties
-from .setup import draw_install
+from .setup import draw_download, draw_install
 from .widgets import draw_status, paragraph
 
 
@@ -44,10 +45,17 @@ class EstimatePanel(_Sidebar, Panel):
                 column.prop(settings, "photos")
             column.prop(settings, "texture_size")
             column.prop(settings, "model")
+            if settings.model not in ("compact", "supermat"):
+                column.prop(settings, "steps")
             own = column.column(heading="Replace Own", align=True)
             own.prop(settings, "replace_roughness", text="Roughness")
             own.prop(settings, "replace_metallic", text="Metallic")
-            _button(self.layout, context, EstimateMaterials, "MATERIAL", (f.name for f in fields(Options)))
+            if is_missing(settings.model):
+                draw_download(self.layout, context, settings.model)
+            else:
+                _button(
+                    self.layout, context, EstimateMaterials, "MATERIAL", (f.name for f in fields(Options))
+                )
         draw_status(self.layout, context)
 
 

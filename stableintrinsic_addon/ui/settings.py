@@ -4,8 +4,14 @@ import bpy
 from bpy.props import BoolProperty, EnumProperty, IntProperty, StringProperty
 
 from ..options import SOURCES, TEXTURE_FORMATS, Options
+from ..shared import catalogue
 
 _RELATIVE = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
+
+
+def _model_names(self: object, context: object, typed: str) -> list[tuple[str, str]]:
+    public = [(name, f"{model.size_gb:g} GB") for name, model in catalogue.ESTIMATORS.items()]
+    return [(Options.model, "Bundled"), *public]
 
 
 def option_properties(*flags: str) -> dict[str, object]:
@@ -34,8 +40,17 @@ def option_properties(*flags: str) -> dict[str, object]:
         ),
         "model": StringProperty(
             name="Model",
-            description="'compact', or a folder written by the trainer",
+            description="The bundled model, a public one, or a model folder",
             default=Options.model,
+            search=_model_names,
+            options={*flags},
+        ),
+        "steps": IntProperty(
+            name="Steps",
+            description="For a model that samples. IDArb is published with 50, and Marigold with 4",
+            default=Options.steps,
+            min=1,
+            soft_max=50,
             options={*flags},
         ),
         **{

@@ -6,10 +6,11 @@ from bpy.types import Context, Event, Operator, UILayout
 
 from ..errors import ArtistError
 from ..jobs import Job
-from ..runtime import doctor, install
+from ..runtime import doctor, install, models
 from ..runtime.location import EXTENSION_ID, environment_folder
 from ..runtime.torch_builds import choose_build, this_machine
-from .running import JobOperator
+from ..shared import catalogue
+from .running import JobOperator, status
 from .widgets import draw_status, paragraph
 
 _CPU_ONLY = {"name": "CPU Only", "description": "Install the small torch build, though there is a GPU"}
@@ -54,6 +55,18 @@ class RemoveBackend(JobOperator, Operator):
         return ["The backend is removed"]
 
 
+class DownloadModel(JobOperator, Operator):
+    """Download a public model into the backend's folder"""
+
+    bl_idname = "stableintrinsic.download"
+    bl_label = "Download"
+    in_scene = False
+    __annotations__ = {"model": StringProperty(name="Model", options={"SKIP_SAVE"})}
+
+    def job(self, context: Context) -> Job[list[str]]:
+        return [(yield from models.download(self.model))]
+
+
 class Preferences(bpy.types.AddonPreferences):
     bl_idname = EXTENSION_ID
     __annotations__ = {
@@ -63,7 +76,9 @@ class Preferences(bpy.types.AddonPreferences):
             subtype="FILE_PATH",
         ),
         "home": StringProperty(
-            name="Install In", description="Leave empty for your user's data folder", subtype="DIR_PATH"
+            name="Install In",
+            description="For the backend and downloaded models. Leave empty for your user's data folder",
+            subtype="DIR_PATH",
         ),
         "cpu_only": BoolProperty(**_CPU_ONLY),
     }
@@ -93,10 +108,22 @@ def draw_install(layout: UILayout, context: Context) -> None:
     except ArtistError as error:
         paragraph(layout, context, str(error))
         return
+    row = _online_row(layout, context)
+    title = "Repair" if install.is_installed() else InstallBackend.bl_label
+    row.operator(InstallBackend.bl_idname, text=title, icon="IMPORT").cpu_only = cpu_only
+
+
+def draw_download(layout: UILayout, context: Context, model: str) -> None:
+    """The size and licence come first, and then the button."""
+    paragraph(layout, context, str(catalogue.DOWNLOADS[model]))
+    if not status.progress:
+        _online_row(layout, context).operator(DownloadModel.bl_idname, icon="IMPORT").model = model
+
+
+def _online_row(layout: UILayout, context: Context) -> UILayout:
     if not bpy.app.online_access:
         paragraph(layout, context, "Blender is offline. To download, first turn on:")
         layout.prop(context.preferences.system, "use_online_access", text="Allow Online Access")
     row = layout.row()
     row.enabled = bpy.app.online_access
-    title = "Repair" if install.is_installed() else InstallBackend.bl_label
-    row.operator(InstallBackend.bl_idname, text=title, icon="IMPORT").cpu_only = cpu_only
+    return row

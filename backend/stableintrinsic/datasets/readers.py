@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..capture import INDEX_FILE, Frame, read_capture, read_frame
+from ..capture import INDEX_FILE, CaptureError, Frame, read_capture, read_frame
 from ..errors import UserError
 from .cases import Case, Layer, Shot
 
@@ -141,7 +141,10 @@ class Captures(Reader):
     pattern = f"**/{INDEX_FILE}"
 
     def folders(self) -> list[Path]:
-        return [folder for folder in find_captures(self.root) if read_capture(folder).frames]
+        try:
+            return [folder for folder in find_captures(self.root) if read_capture(folder).frames]
+        except CaptureError as error:
+            raise UserError(str(error)) from error
 
     def shots(self, folder: Path) -> list[list[Shot]]:
         return [

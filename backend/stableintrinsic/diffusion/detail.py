@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any
 
 import torch
 from diffusers import AutoencoderKL, ConfigMixin, ModelMixin
@@ -51,7 +52,7 @@ class DetailNetwork(ModelMixin, ConfigMixin):
 
 
 @contextmanager
-def _hooked(blocks: Sequence[nn.Module], hook: Callable[[int, Tensor], Tensor | None]) -> Iterator[None]:
+def _hooked(blocks: Sequence[Any], hook: Callable[[int, Tensor], Tensor | None]) -> Iterator[None]:
     """Hooks each block where it has not yet changed the size."""
     with ExitStack() as undo:
         for level, block in enumerate(blocks):

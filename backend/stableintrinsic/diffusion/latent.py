@@ -1,7 +1,7 @@
 """What the latent diffusion models share: encoding, sampling, decoding, and serving as an estimator."""
 
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -27,7 +27,7 @@ class LatentEstimator(DiffusionPipeline):
 
     def __init__(self) -> None:
         super().__init__()
-        self.seconds: Counter[str] = Counter()
+        self.seconds: dict[str, float] = defaultdict(float)
 
     @property
     def maps_count(self) -> int:

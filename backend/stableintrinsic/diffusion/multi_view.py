@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any
 
 import torch
-from diffusers import UNet2DConditionModel
+from diffusers import ModelMixin, UNet2DConditionModel  # noqa: F401  (a pipeline looks for ModelMixin here)
 from diffusers.models.attention_processor import Attention
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
@@ -22,7 +22,7 @@ class MultiViewUNet(UNet2DConditionModel):
     Call it with `cross_attention_kwargs` of `views`, `components` and, if they are known, `poses` [B,V,4].
     """
 
-    @wraps(UNet2DConditionModel.__init__)  # diffusers reads the configuration's keys off the signature
+    @wraps(UNet2DConditionModel.__init__)  # type: ignore[misc]  # diffusers reads the signature
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         for module in list(self.modules()):
@@ -41,6 +41,13 @@ class MultiViewUNet(UNet2DConditionModel):
 
 class MultiViewBlock(nn.Module):
     """The layers of a stock transformer block under their own names, and one more for the views."""
+
+    norm1: Any
+    attn1: Any
+    norm2: Any
+    attn2: Any
+    norm3: Any
+    ff: Any
 
     def __init__(self, stock: nn.Module) -> None:
         super().__init__()

@@ -19,7 +19,7 @@ from .prompts import Prompts
 class BranchedUNet(UNet2DConditionModel):
     """It gives twice the rows it takes: all the albedos, then all the materials."""
 
-    @wraps(UNet2DConditionModel.__init__)
+    @wraps(UNet2DConditionModel.__init__)  # type: ignore[misc]  # diffusers reads the signature
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.up_blocks[-1], self.conv_out = _Fork(self.up_blocks[-1]), _Branches(self.conv_out)  # type: ignore[has-type]

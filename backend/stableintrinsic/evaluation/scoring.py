@@ -1,7 +1,6 @@
 """Runs one model on one case, and scores it."""
 
 import time
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -66,7 +65,9 @@ def score(case: Case, model: OnBestDevice | None, protocol: Protocol) -> Scored:
     def run(shots: list[Shot], views: list[Seen], seed: int) -> tuple[list[np.ndarray], dict[str, float]]:
         if model:
             return _estimated(shots, asset if protocol.geometry else None, model, seed, protocol.raw)
-        return [np.dstack([v.colour, 0 * v.colour[..., :2] + np.float32([0.5, 0])]) for v in views], {}
+        return [
+            np.dstack([v.colour, 0 * v.colour[..., :2] + np.array([0.5, 0], np.float32)]) for v in views
+        ], {}
 
     views, relit = (
         [_seen(shot, n, asset) for n, shot in enumerate(shots)] for shots in (case.shots, case.relit)
@@ -106,7 +107,7 @@ def _seen(shot: Shot, number: int, asset: Asset | None) -> Seen:
 def _estimated(
     shots: list[Shot], asset: Asset | None, model: OnBestDevice, seed: int, raw: bool
 ) -> tuple[list[np.ndarray], dict[str, float]]:
-    stages = getattr(model.model, "seconds", Counter())
+    stages = getattr(model.model, "seconds", {})
     stages.clear()
     times, model.seed = [time.perf_counter()], seed
     photos = [Photo(shot.frame, asset, model.traits.view_px) for shot in shots]

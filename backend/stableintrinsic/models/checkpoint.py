@@ -25,7 +25,7 @@ def read_compact(folder: Path = BUNDLED) -> Compact:
     stored = json.loads((folder / "config.json").read_bytes())
     if stored["version"] > CHECKPOINT_VERSION:
         raise UserError(f"The model in {folder} was made by a newer release. Update StableIntrinsic.")
-    settings = {
+    settings: dict = {
         key: tuple(value) if type(value) is list else value for key, value in stored["config"].items()
     }
     model = Compact(CompactConfig(**settings))

@@ -29,7 +29,7 @@ def fitted_views(samples: Samples, model: Callable[[Inputs], Estimate], mix: Mix
         scene.normal, scene.visible, directions, scene.key_directions, scene.key_visible
     )
 
-    def fit(transfer_here: Tensor, key_here: Tensor, colour: Tensor, steps: int) -> dict[str, Tensor]:
+    def fit(steps: int, colour: Tensor, transfer_here: Tensor, key_here: Tensor) -> dict[str, Tensor]:
         both = torch.stack([pad(transfer_here, (0, KEY_LIGHTS)), torch.cat([transfer_here, key_here], 2)])
         plain, sharp = fit_lights(both, colour.expand(2, -1, -1, -1), steps=steps)
         shading = shading_of(transfer, sharp[:, :-KEY_LIGHTS]) + key @ sharp[:, -KEY_LIGHTS:]
@@ -43,13 +43,15 @@ def fitted_views(samples: Samples, model: Callable[[Inputs], Estimate], mix: Mix
     projections = torch.cat([scene.projections[..., :3] @ turn[:, None], scene.projections[..., 3:]], 3)
     some = dice.pixels(scene.mask, count)
     geometry = Geometry(
-        *(values @ turn for values in (scene.position, scene.normal, to_eye)),
+        position=scene.position @ turn,
+        normal=scene.normal @ turn,
+        to_eye=to_eye @ turn,
         camera_normal=camera_normal,
         depth=depth,
         projections=projections,
         directions=directions @ turn,
         transfer=transfer,
-        **fit(*(rows_of(values, some) for values in (transfer, key, scene.colour)), steps=30),
+        **fit(30, *(rows_of(values, some) for values in (scene.colour, transfer, key))),
     )
     views = Views(scene.mask, scene.colour, geometry, dice.each(samples.baked))
     if dice.rng.random() >= mix.refitted:
@@ -68,7 +70,7 @@ def fitted_views(samples: Samples, model: Callable[[Inputs], Estimate], mix: Mix
     here = (rows_of(values, some) for values in (half_geometry.transfer, halved(key, scene.mask)))
     return replace(
         views,
-        geometry=replace(geometry, **fit(*here, light_under(rows_of(half.colour, some), albedo), steps=60)),
+        geometry=replace(geometry, **fit(60, light_under(rows_of(half.colour, some), albedo), *here)),
     )
 
 

@@ -83,7 +83,7 @@ class Run:
         last_report, stopping, started = self.step, self.progress >= 1, None
         while not stopping:
             with fusing(schedule.compiled and on_gpu):
-                totals.update(self._step(wrapped))  # type: ignore[arg-type]
+                totals.update(self._step(wrapped))
             due = self.step % schedule.report_steps == 0
             if on_gpu and self.step % GPU_STEPS_UNWATCHED and not due and self.progress < 1:
                 continue
@@ -127,7 +127,7 @@ class Run:
                 share = max(1 - schedule.averaging, 10 / (self.step + 10))
                 torch._foreach_lerp_(list(self.average.parameters()), list(self.model.parameters()), share)
         self.step += 1
-        return {**terms, "gradient": gradient}  # type: ignore[dict-item]
+        return {**terms, "gradient": gradient}
 
     def _report(self, means: dict[str, float]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

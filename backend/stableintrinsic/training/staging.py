@@ -132,7 +132,9 @@ class Stage:
         for found, way in zip(sources, lighting_directions(), strict=True):
             facing = (points.face_normal @ way > 0).nonzero()[:, 0]
             origins = all_origins.index_select(0, facing)
-            patch_of_face = torch.where(self.surface.area_vectors @ way > 0, *self.face_patch.flip(0)) + 1
+            patch_of_face = (
+                self.face_patch[1].where(self.surface.area_vectors @ way > 0, self.face_patch[0]) + 1
+            )
             face = self.surface.caster.faces_met(origins, way)
             beyond = self._floor_patches(origins, way) if way[2] < 0 else 0
             found[facing] = torch.where(face >= 0, patch_of_face.take(face), beyond).byte()

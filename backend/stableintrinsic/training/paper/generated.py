@@ -31,7 +31,7 @@ def generate(folder: Path, count: int, view_px: int, pack: Path | None) -> None:
     variations.recipe = replace(recipe, shapes=max(0, count - len(variations.names)))
     for index in tqdm(range(count), "Rendering", unit="object", disable=None):
         if (shots := variations[index]) and len(shots.rows) == VIEWS:
-            again = {
+            again: dict = {
                 key: torch.cat([getattr(shots, key)] * LIGHTINGS) for key in ("rows", "poses", "projections")
             }
             samples = data.samples([replace(shots, **again)], _MIX, np.random.default_rng(index))
