@@ -15,7 +15,7 @@ from stableintrinsic.training.paper.recipes import PAPER_RECIPES, Stage
 from stableintrinsic.training.paper.stages import stage_folder
 from stableintrinsic.training.trainer import train
 
-TEST_OBJECTS = 40
+TEST_OBJECTS = 30
 
 
 def main(folder: Path, pack: Path | None = None) -> None:

@@ -13,7 +13,7 @@ from . import register, unregister
 from .batch import Shard, find_models, run_batch
 from .errors import ArtistError
 from .estimation import estimate, summary
-from .export.ledger import check_free, is_made_from
+from .export.ledger import check_free, is_made_from, writing
 from .export.models import export_model, glb_losses
 from .export.textures import export_textures
 from .files import open_model
@@ -99,14 +99,18 @@ def _session(model: str, online: bool) -> Iterator[None]:
 
 
 def _estimate(model: Path, output: Path, options: Options, command: CommandOptions) -> None:
-    if not command.overwrite:
-        check_free(output)
+    light = output.with_name(f"{output.stem}_light.hdr")
+    for path in [] if command.overwrite else [output, light] if options.refine else [output]:
+        check_free(path)
     backend.start()
     objects = _named(open_model(model), command.objects)
     report = finish(estimate(objects, options))
     if command.textures or command.orm:
         folder = output.with_name(f"{output.stem}_textures")
         finish(export_textures(objects, folder, command.textures or "png", command.orm, command.overwrite))
+    if refined := report.get("refinement"):
+        with writing(light, command.overwrite) as file:
+            file.write_bytes(bpy.data.images[refined["light"]].packed_file.data)
     finish(export_model(output, None, command.overwrite, _recipe(model, options, command)))
     losses = glb_losses(list(bpy.context.view_layer.objects)) if output.suffix.lower() == ".glb" else []
     for warning in report["warnings"] + losses:

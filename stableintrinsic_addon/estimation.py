@@ -16,7 +16,7 @@ from .capture.meshes import Snapshot, take_snapshot
 from .capture.renders import render_views
 from .capture.scratch import working_folder
 from .jobs import Job, within
-from .material import Target, apply_textures, check_unedited
+from .material import Target, add_light, apply_textures, check_unedited
 from .options import Options, file_stem
 from .preflight import absolute_path, check_inputs, choose_source, group_instances, is_left
 from .runtime.models import model_for_backend
@@ -36,17 +36,26 @@ def estimate(selection: list[Object], options: Options) -> Job[dict[str, Any]]:
         request, targets, notes = yield from within(
             capturing, 0, _BLENDERS_SHARE, lambda: check_unedited(corners)
         )
-        request |= {"capture": str(folder), "output": str(folder), "model": model, "steps": options.steps}
+        request |= {"capture": str(folder), "output": str(folder)}
+        request |= {"model": model, "steps": options.steps, "refine": options.refine}
         report = yield from within(backend.run(request), _BLENDERS_SHARE, 1)
         check_unedited(corners)
         apply_textures(targets, report["textures"], folder, options)
+        if refined := report.get("refinement"):
+            refined["light"] = add_light(folder / refined["light"], targets[0].objects[0]).name
     return report | {"source": notes["source"], "warnings": notes["warnings"] + report["warnings"]}
 
 
 def summary(report: dict[str, Any]) -> str:
     seen = np.mean([entry["coverage"] for entry in report["textures"]])
     source, device = report["source"], report["device"].upper()
-    return f"Estimated from the {source} source on {device}; {seen:.0%} of the surface was seen"
+    text = f"Estimated from the {source} source on {device}; {seen:.0%} of the surface was seen"
+    if refined := report.get("refinement"):
+        text += (
+            f". Photos held back match to {refined['psnr_after']:.1f} dB refined and "
+            f"{refined['psnr_before']:.1f} unrefined; their light is the image '{refined['light']}'"
+        )
+    return text
 
 
 def _capture(

@@ -20,7 +20,7 @@ from .capture.colours import (
 )
 from .capture.format import schema
 from .errors import ArtistError
-from .options import Options
+from .options import Options, file_stem
 from .pixels import data_image
 
 ORIGINAL_KEY = "stableintrinsic_original"
@@ -114,6 +114,15 @@ def apply_textures(
                     item.material_slots[slot].link = "OBJECT"
                 item.material_slots[slot].material = made[key]
     bpy.data.batch_remove([image for maps in images.values() for image in maps.values() if not image.users])
+
+
+def add_light(file: Path, owner: str) -> Image:
+    """The sky that refining found, as an image that stays in the file. The scene's world is left alone."""
+    image = bpy.data.images.load(str(file))
+    image.pack()
+    image.name, image.use_fake_user = f"{owner} Light", True
+    image.filepath_raw = image.packed_files[0].filepath = f"//textures/{file_stem(image.name)}.hdr"
+    return image
 
 
 def check_unedited(corners: dict[str, int]) -> None:

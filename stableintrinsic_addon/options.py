@@ -35,6 +35,7 @@ class Options:
     replace_roughness: bool = False
     replace_metallic: bool = False
     steps: int = 1
+    refine: bool = False
 
 
 @dataclass(frozen=True)

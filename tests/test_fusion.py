@@ -13,7 +13,7 @@ from stableintrinsic.capture import MAPS, Atlas, Capture, Frame, Mesh, SourceMat
 from stableintrinsic.colour import to_srgb
 from stableintrinsic.geometry.asset import Asset
 from stableintrinsic.images import to_integers
-from stableintrinsic.models.interface import Estimate
+from stableintrinsic.models.interface import Estimate, Traits
 from stableintrinsic_addon.capture.studio import FOV_RAD, orbit_pose
 
 
@@ -21,13 +21,16 @@ from stableintrinsic_addon.capture.studio import FOV_RAD, orbit_pose
 def estimate(monkeypatch, tmp_path):
     def run(capture, albedo_of):
         class Known:
-            view_px = 64
+            traits = Traits(64, uses_geometry=True, keeps_detail=True)
 
-            def estimate(self, views):
+            def placed(self, device):
+                return self
+
+            def estimate(self, views, steps, seed):
                 half = torch.full((len(views.colour), 1), 0.5)
                 return Estimate(albedo_of(views), half, half - 9, views.colour, views.colour, half)
 
-        monkeypatch.setattr(pipeline, "load_model", lambda name: Known())
+        monkeypatch.setattr(device, "kept_estimator", lambda name: Known())
         monkeypatch.setattr(device, "best_device", lambda: "cpu")
         report = pipeline.estimate(capture, tmp_path / "out")
         return report, np.asarray(Image.open(tmp_path / "out" / report["textures"][0]["albedo"]), float)

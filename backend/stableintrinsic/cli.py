@@ -35,6 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     estimate.add_argument(
         "--no-geometry", action="store_true", help="use the images alone, though there is a mesh"
     )
+    estimate.add_argument("--refine", action="store_true", help="fit the maps and the light to the photos")
     estimate.set_defaults(run=_estimate)
 
     pack = verbs.add_parser("pack", help="gather training assets into one file")
@@ -128,7 +129,12 @@ def _estimate(args: argparse.Namespace) -> None:
     if args.input.exists():
         _fetched(args.model)
     report = estimate(
-        args.input, args.output, model=args.model, steps=args.steps, geometry=not args.no_geometry
+        args.input,
+        args.output,
+        model=args.model,
+        steps=args.steps,
+        geometry=not args.no_geometry,
+        refine=args.refine,
     )
     _warn(report)
     print(f"Wrote {len(report['views'])} views and {len(report['textures'])} texture sets to {args.output}")

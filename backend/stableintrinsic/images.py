@@ -59,10 +59,18 @@ def to_integers(values: Tensor, bits: int = 8, *, srgb: bool = False) -> np.ndar
 def write_png(path: Path, pixels: np.ndarray) -> None:
     """Write integers [H,W,C] with one, three or four channels. A failure spares any earlier file."""
     order = {1: [0], 3: [2, 1, 0], 4: [2, 1, 0, 3]}[pixels.shape[2]]
+    _write(path, ".png", pixels[..., order])
+
+
+def write_hdr(path: Path, radiance: Tensor) -> None:
+    _write(path, ".hdr", radiance.numpy()[..., ::-1])
+
+
+def _write(path: Path, kind: str, pixels: np.ndarray) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:
-        partial.write_bytes(cv2.imencode(".png", np.ascontiguousarray(pixels[..., order]))[1].data)
+        partial.write_bytes(cv2.imencode(kind, np.ascontiguousarray(pixels))[1].data)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

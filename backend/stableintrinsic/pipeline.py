@@ -28,18 +28,23 @@ from .device import OnBestDevice
 from .errors import UserError
 from .geometry.asset import Asset, read_mesh
 from .geometry.raster import UvLayout
-from .images import resize, to_integers, write_png
+from .images import resize, to_integers, write_hdr, write_png
 from .limits import MOST_STEPS, JobSize
 from .parallel import thread_map
+from .photo_set import PhotoSet
+from .refinement.refine import LEAST_PHOTOS
+from .refinement.refine import refine as refine_photos
 from .texture.baking import Baked, Baker, atlases_of, fill_field, layouts
 from .texture.carry import Samples, encode_maps
 from .texture.fields import SampleField
 from .texture.occlusion import lift_creases, occlusion_map
-from .texture.photos import Correction, Photo
 from .texture.source import SourceColours
-from .views import View, estimate_views
+from .views import estimate_views
 
 MOST_OVERSAMPLING = 3
+FUSED_VIEWS = 32
+"""Of more views than this, only as many samples are used to fill what none saw."""
+LIGHT_FILE = "light.hdr"
 
 Progress = Callable[[str, float], None]
 
@@ -51,6 +56,7 @@ def estimate(
     model: str = "compact",
     steps: int = 1,
     geometry: bool = True,
+    refine: bool = False,
     write_views: bool = True,
     progress: Progress = lambda stage, share: None,
 ) -> dict[str, Any]:
@@ -62,7 +68,7 @@ def estimate(
         captures = [source] if isinstance(source, Capture) else _read_source(Path(source))
         if write_views:
             _check_names([frame for capture in captures for frame in capture.frames])
-        job = _Job(Path(output), model, steps, geometry, write_views, progress)
+        job = _Job(Path(output), model, steps, geometry, refine, write_views, progress)
         with torch.inference_mode():
             for capture in captures:
                 job.run(capture)
@@ -115,9 +121,17 @@ def _check_names(frames: list[Frame]) -> None:
 
 class _Job:
     def __init__(
-        self, output: Path, model: str, steps: int, geometry: bool, write_views: bool, progress: Progress
+        self,
+        output: Path,
+        model: str,
+        steps: int,
+        geometry: bool,
+        refine: bool,
+        write_views: bool,
+        progress: Progress,
     ) -> None:
-        self.output, self.geometry, self.write_views, self.progress = output, geometry, write_views, progress
+        self.output, self.geometry, self.refine = output, geometry, refine
+        self.write_views, self.progress = write_views, progress
         self.report: dict[str, Any] = {"version": __version__, "model": model}
         self.report |= {"views": [], "textures": [], "warnings": [], "seconds": {}}
         if not 1 <= steps <= MOST_STEPS:
@@ -154,7 +168,12 @@ class _Job:
         with self._stage("Looking at the object", 0.1):
             colours = SourceColours(asset, capture.materials)
             views = colours.orbit(self.estimator.traits.view_px)
-        field = SampleField(Samples.join(self._estimate(views, asset, baked=True)))
+        if not views:
+            raise UserError("The mesh is too thin or too scattered to see. Estimate its parts one at a time.")
+        if self.refine:
+            self.report["warnings"].append("Refining needs photos, so it was left out.")
+        with self._stage("Estimating", 0.25):
+            field = SampleField(Samples.join(estimate_views(self.estimator, views, asset, baked=True)))
 
         def bake(layout: UvLayout, atlas: Atlas) -> Baked:
             # A smaller texture than the source is baked large and averaged, or its grain would alias.
@@ -170,57 +189,57 @@ class _Job:
         self._bake(capture, asset, field, bake)
 
     def _from_photos(self, capture: Capture, asset: Asset | None) -> None:
-        def load(frame: Frame) -> Photo:
-            return Photo(frame, asset, self.estimator.traits.view_px)
-
-        frames, views = [], []
-        for index, frame in enumerate(capture.frames):
-            with self._stage("Reading the photos", 0.1 + 0.15 * index / len(capture.frames)):
-                if view := load(frame).view():
-                    frames.append(frame)
-                    views.append(view)
-                else:
-                    cause = "its camera misses the mesh or the mask" if asset else "it is wholly transparent"
-                    self.report["warnings"].append(f"{frame.label} was left out: {cause}.")
-        if not views:
-            remedy = "Put the mesh where the cameras saw it." if asset else "Check the alpha channel or mask."
-            raise UserError(f"No photo shows the object. {self.report['warnings'][-1]} {remedy}")
-        samples = self._estimate(views, asset, baked=False)
-
-        def corrections() -> Iterator[tuple[Frame, Photo, Correction]]:
-            for frame, view, own in zip(frames, views, samples, strict=True):
-                photo = load(frame)
-                yield frame, photo, photo.correct(view, own)
-
+        photos = PhotoSet(asset, self.estimator)
+        with self._stage("Reading the photos", 0.1, 0.2) as progress:
+            self.report["warnings"] += photos.read(capture.frames, progress)
+        with self._stage("Estimating", 0.2):
+            photos.estimate()
+        if self.refine:
+            with self._stage("Refining", 0.3, 0.5) as progress:
+                self._refine(photos, progress)
         if self.write_views:
             with self._stage("Writing the views", 0.5):
-                for frame, photo, correction in corrections():
-                    values, alpha = photo.maps(correction)
-                    layers = np.split(encode_maps(values) * (alpha > 0).numpy(), [3, 4], 2)
-                    if alpha.min() < 1:
-                        layers[0] = np.concatenate([layers[0], to_integers(alpha)], 2)
-                    files = self._write({key: f"views/{frame.image.stem}_{key}.png" for key in MAPS}, layers)
-                    self.report["views"].append({"image": frame.image.name} | files)
+                self._write_views(photos, capture.frames)
         if asset and asset.mesh.uv is not None:
-            joined = Samples.join(samples)
+            joined = Samples.join([own[:: 1 + len(photos.samples) // FUSED_VIEWS] for own in photos.samples])
             fill = fill_field(joined)
 
             def bake(layout: UvLayout, atlas: Atlas) -> Baked:
+                size = max(atlas.width, atlas.height)
                 projectors = (
-                    photo.projector(c, max(atlas.width, atlas.height)) for _, photo, c in corrections()
+                    photo.projector(c, max(size, photo.guide_px)) for _, photo, c in photos.corrections()
                 )
                 return Baker(asset.surface, layout, atlas).from_photos(fill, projectors)
 
             self._bake(capture, asset, SampleField(joined), bake)
 
-    def _estimate(self, views: list[View], asset: Asset | None, baked: bool) -> list[Samples]:
-        if not views:
-            raise UserError("The mesh is too thin or too scattered to see. Estimate its parts one at a time.")
-        with self._stage("Estimating", 0.25):
-            model = self.estimator
-            return model.retrying(
-                lambda: estimate_views(model, views, asset, baked=baked, most_views=model.most_views)
+    def _refine(self, photos: PhotoSet, progress: Callable[[float], None]) -> None:
+        if not (refined := refine_photos(photos, progress)):
+            self.report["warnings"].append(
+                f"Refining needs a mesh and {LEAST_PHOTOS} photos that show it well."
             )
+            return
+        write_hdr(self.output / LIGHT_FILE, refined.radiance)
+        figures = {key: getattr(refined, key) for key in ("held_back", "psnr_before", "psnr_after", "kept")}
+        self.report["refinement"] = figures | {"light": LIGHT_FILE}
+        if not refined.kept:
+            self.report["warnings"].append(
+                "Refining matched the held-back photos worse, so its maps were not used."
+            )
+
+    def _write_views(self, photos: PhotoSet, frames: list[Frame]) -> None:
+        written = {}
+        for frame, photo, correction in photos.corrections():
+            values, alpha = photo.maps(correction)
+            layers = np.split(encode_maps(values) * (alpha > 0).numpy(), [3, 4], 2)
+            if alpha.min() < 1:
+                layers[0] = np.concatenate([layers[0], to_integers(alpha)], 2)
+            written[frame.image] = self._write(
+                {key: f"views/{frame.image.stem}_{key}.png" for key in MAPS}, layers
+            )
+        self.report["views"] += [
+            {"image": f.image.name} | written[f.image] for f in frames if f.image in written
+        ]
 
     def _bake(
         self, capture: Capture, asset: Asset, field: SampleField, bake: Callable[[UvLayout, Atlas], Baked]
@@ -244,8 +263,8 @@ class _Job:
         return names
 
     @contextmanager
-    def _stage(self, name: str, share: float) -> Iterator[None]:
+    def _stage(self, name: str, share: float, end: float = 1) -> Iterator[Callable[[float], None]]:
         self.progress(name, share)
         started, seconds = time.perf_counter(), self.report["seconds"]
-        yield
+        yield lambda done: self.progress(name, share + (end - share) * done)
         seconds[name] = round(seconds.get(name, 0) + time.perf_counter() - started, 3)

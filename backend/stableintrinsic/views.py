@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, pad
 
-from .colour import BRIGHTEST_PAINT, DARKEST_PAINT, to_log
+from .colour import BRIGHTEST_PAINT, DARKEST_PAINT, from_log, to_log
+from .device import OnBestDevice
 from .errors import UserError
 from .geometry.asset import Asset
 from .geometry.cameras import Camera, relate, sphere_directions
@@ -19,6 +20,7 @@ from .lighting.casters import true_casters
 from .lighting.fit import fit_lights, light_under, shading_of, shadowed_transfer, sharp_shading
 from .models.features import LIGHT_DIRECTIONS
 from .models.interface import Estimating, Geometry, Views
+from .texture.agreement import surface_offsets
 from .texture.carry import Samples, places_on
 
 
@@ -33,43 +35,67 @@ class View:
 
 
 def estimate_views(
-    estimator: Estimating, views: list[View], asset: Asset | None, *, baked: bool, most_views: int
+    estimator: OnBestDevice, views: list[View], asset: Asset | None, *, baked: bool
 ) -> list[Samples]:
-    """Each view's corrections. Many views go in interleaved batches, so that each sees all sides."""
-    batches = math.ceil(len(views) / most_views)
-    maps: list[Tensor] = [torch.zeros(0)] * len(views)
-    for first in range(batches):
-        batch = views[first::batches]
-        eyes = torch.stack([view.camera.position for view in batch if view.camera]) if asset else None
-        plain = Views(
-            torch.stack([v.mask for v in batch]), torch.cat([v.colour for v in batch]), None, baked, eyes
-        )
-        meshed = asset if estimator.traits.uses_geometry else None
-        found = estimator.estimate(_with_geometry(estimator, plain, batch, meshed) if meshed else plain)
-        values = torch.cat([found.albedo, found.roughness, found.metal_logit], 1)
-        if not values.isfinite().all() or found.albedo.max() <= 0 < plain.colour.mean() - DARKEST_PAINT:
-            fault = "black" if values.isfinite().all() else "NaN"
-            raise UserError(
-                f"The model gave {fault} instead of colours. Use the 'compact' model, or train yours again."
-            )
-        maps[first::batches] = values.split([len(view.colour) for view in batch])
+    """Each view's corrections. Many views go in batches, so any run of them should see all sides."""
+    samples = estimator.retrying(lambda: _in_batches(estimator, views, asset, baked))
+    if asset and not baked:
+        offsets = surface_offsets(samples)
+        samples = [
+            replace(own, correction=own.correction - by) for own, by in zip(samples, offsets, strict=True)
+        ]
 
     # An albedo whose bright parts would clip, which erases their detail, is dimmed as a whole.
-    peak = np.quantile(torch.cat([values[:, :3].amax(1) for values in maps]), 0.97)
-    gain, samples = BRIGHTEST_PAINT / max(float(peak), BRIGHTEST_PAINT), []
-    for view, values in zip(views, maps, strict=True):
-        log_colour = to_log(view.colour)
+    peak = np.quantile(torch.cat([from_log(own.values[:, :3].amax(1)) for own in samples]), 0.97)
+    gain = BRIGHTEST_PAINT / max(float(peak), BRIGHTEST_PAINT)
+    for own in samples:
+        own.correction[:, :3] = to_log(from_log(own.values[:, :3]) * gain) - own.log_colour
+    return samples
+
+
+def _in_batches(
+    estimator: OnBestDevice, views: list[View], asset: Asset | None, baked: bool
+) -> list[Samples]:
+    """Without a surface to align them on, all batches share the first view, and are matched on that."""
+    anchored = asset is None and len(views) > estimator.most_views
+    batches = math.ceil((len(views) - anchored) / (estimator.most_views - anchored))
+    samples: list[Samples] = []
+    for numbers in np.array_split(np.arange(anchored, len(views)), batches):
+        found = _estimate(estimator, views[:anchored] + [views[n] for n in numbers], asset, baked)
+        if anchored and samples:
+            drift = (found[0].correction - samples[0].correction).mean(0)
+            found = [replace(own, correction=own.correction - drift) for own in found[1:]]
+        samples += found
+    return samples
+
+
+def _estimate(estimator: Estimating, views: list[View], asset: Asset | None, baked: bool) -> list[Samples]:
+    eyes = torch.stack([view.camera.position for view in views if view.camera]) if asset else None
+    masks, colours = torch.stack([view.mask for view in views]), torch.cat([view.colour for view in views])
+    plain, meshed = (
+        Views(masks, colours, None, baked, eyes),
+        asset if estimator.traits.uses_geometry else None,
+    )
+    found = estimator.estimate(_with_geometry(estimator, plain, views, meshed) if meshed else plain)
+    maps = torch.cat([found.albedo, found.roughness, found.metal_logit], 1)
+    if not maps.isfinite().all() or found.albedo.max() <= 0 < colours.mean() - DARKEST_PAINT:
+        fault = "black" if maps.isfinite().all() else "NaN"
+        raise UserError(
+            f"The model gave {fault} instead of colours. Use the 'compact' model, or train yours again."
+        )
+
+    samples = []
+    for view, values in zip(views, maps.split([len(view.colour) for view in views]), strict=True):
         place = (
             places_on(asset.surface, view.points.hits)
             if asset and view.points
             else torch.zeros(len(values), 6)
         )
-        both = torch.cat([values[:, :3] * gain, view.colour], 1)
-        albedo, colour = (both if estimator.traits.keeps_detail else _without_detail(view.mask, both)).split(
-            3, 1
-        )
-        correction = torch.cat([to_log(albedo) - to_log(colour), values[:, 3:]], 1)
-        samples.append(Samples(place, log_colour, correction))
+        both = torch.cat([values[:, :3], view.colour], 1)
+        albedo, colour = to_log(
+            both if estimator.traits.keeps_detail else _without_detail(view.mask, both)
+        ).split(3, 1)
+        samples.append(Samples(place, to_log(view.colour), torch.cat([albedo - colour, values[:, 3:]], 1)))
     return samples
 
 

@@ -1,8 +1,8 @@
 """The process that Blender keeps warm. One JSON request a line in, JSON events out.
 
-A request has `capture` and `output`. With `"task": "occlusion"` that is all. An estimate also has `model`
-and `steps`, and may have `photos`, a second capture whose frames are used, with `placements`, the 4x4
-matrices that may carry its cameras into the mesh's frame. `"task": "download"` has `model` and `output`.
+A request has `capture` and `output`. With `"task": "occlusion"` that is all. An estimate also has `model`,
+`steps` and `refine`, and may have `photos`, a second capture whose frames are used, with `placements`, the
+4x4 matrices that may carry its cameras into the mesh's frame. `"task": "download"` has `model` and `output`.
 
 Events are `{"stage", "share"}`, then `{"report"}` or `{"error"}`. It ends after as many idle seconds as its
 one argument says, which is the only sure way to give back the memory that torch and a GPU's driver hold.
@@ -67,9 +67,8 @@ def _serve(request: dict[str, Any], progress: Progress) -> dict[str, Any]:
         progress("Placing the cameras", 0.02)
         photos, candidates = read_capture_or_colmap(Path(request["photos"])), np.array(request["placements"])
         capture = replace(capture, frames=place_frames(photos, read_mesh(capture.mesh), candidates))
-    return estimate(
-        capture, output, model=request["model"], steps=request["steps"], write_views=False, progress=progress
-    )
+    options = {key: request[key] for key in ("model", "steps", "refine")}
+    return estimate(capture, output, **options, write_views=False, progress=progress)
 
 
 if __name__ == "__main__":

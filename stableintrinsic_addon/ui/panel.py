@@ -43,6 +43,8 @@ class EstimatePanel(_Sidebar, Panel):
             column.prop(settings, "source")
             if settings.source in ("auto", "photos"):
                 column.prop(settings, "photos")
+            if settings.source != "texture":
+                column.prop(settings, "refine")
             column.prop(settings, "texture_size")
             column.prop(settings, "model")
             if settings.model not in ("compact", "supermat"):

@@ -45,6 +45,11 @@ def option_properties(*flags: str) -> dict[str, object]:
             search=_model_names,
             options={*flags},
         ),
+        "refine": BoolProperty(
+            name="Refine",
+            description="Fit the maps and the light to the photos. For many photos under one fixed light",
+            options={*flags},
+        ),
         "steps": IntProperty(
             name="Steps",
             description="For a model that samples. IDArb is published with 50, and Marigold with 4",

@@ -11,10 +11,9 @@ from ..datasets.cases import Case, Shot
 from ..device import OnBestDevice
 from ..errors import UserError
 from ..geometry.asset import Asset, read_mesh
+from ..photo_set import PhotoSet
 from ..texture.carry import encode_maps
 from ..texture.frames import read_frame_pixels
-from ..texture.photos import Photo
-from ..views import estimate_views
 from .metrics import Seen, accuracy, agreement, variance
 
 NOTHING = "nothing"
@@ -110,20 +109,19 @@ def _estimated(
     stages = getattr(model.model, "seconds", {})
     stages.clear()
     times, model.seed = [time.perf_counter()], seed
-    photos = [Photo(shot.frame, asset, model.traits.view_px) for shot in shots]
-    views = [view for photo in photos if (view := photo.view())]
-    if len(views) < len(photos):
-        raise UserError("One of its cameras misses the mesh or the mask. Correct it, or add --no-geometry.")
-    times.append(time.perf_counter())
     model.traits = replace(model.traits, keeps_detail=model.model.traits.keeps_detail or raw)
-    samples = model.retrying(
-        lambda: estimate_views(model, views, asset, baked=False, most_views=model.most_views)
-    )
+    photos = PhotoSet(asset, model)
+    if warnings := photos.read([shot.frame for shot in shots], lambda share: None):
+        raise UserError(f"{warnings[0]} Correct it, or add --no-geometry.")
     times.append(time.perf_counter())
-    found = [
-        encode_maps(photo.as_estimated(view, own) if raw else photo.maps(photo.correct(view, own))[0])
-        for photo, view, own in zip(photos, views, samples, strict=True)
-    ]
+    photos.estimate()
+    times.append(time.perf_counter())
+    by_image = {
+        frame.image: encode_maps(photo.as_estimated(view, own) if raw else photo.maps(correction)[0])
+        for (frame, photo, correction), view, own in zip(
+            photos.corrections(), photos.views, photos.samples, strict=True
+        )
+    }
     reading, estimating, carrying = np.diff([*times, time.perf_counter()]).tolist()
     seconds = {"Reading": reading, "Estimating": estimating, **stages, "Carrying": carrying}
-    return [maps.astype(np.float32) / 255 for maps in found], seconds
+    return [by_image[shot.frame.image].astype(np.float32) / 255 for shot in shots], seconds

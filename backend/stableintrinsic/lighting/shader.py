@@ -61,24 +61,46 @@ def shade(
 ) -> tuple[Tensor, Tensor]:
     """The linear colour [N,3] of each point, and the irradiance [N,3] on it, over pi."""
     irradiance = gather_light(paths, diffuse_transfer(normal, directions), radiance)
+    table = split_sky(radiance, directions.shape[-2])
+    mirrored = mirrored_paths(mirror(to_eye, normal), material.roughness, paths, directions, table)
+    slope, offset = reflect(material.roughness, material.metallic, normal, to_eye, irradiance, mirrored, sky)
+    return material.albedo * slope + offset, irradiance
 
-    # The directions are too few for a sharp reflection, so they only say how much of it is open sky.
-    reflected = mirror(to_eye, normal)
-    lobe = ggx_lobe(reflected @ directions.mT, material.roughness.square().clamp(min=0.1))
-    is_sky = (torch.arange(radiance.shape[-2], device=paths.device) < directions.shape[-2]).float()[:, None]
-    table = torch.cat([radiance * (1 - is_sky), is_sky.expand(*radiance.shape[:-1], 1)], -1)
-    bounced, open_sky = (gather_light(paths, lobe, table) / lobe.sum(-1, keepdim=True)).split([3, 1], -1)
-    glossy = bounced + open_sky * sky.reflect(reflected, material.roughness)
-    glossy = glossy.lerp(irradiance, material.roughness**2)  # a rough lobe leans to the normal
 
-    cosine = dot(normal, to_eye).clamp(0, 1)
-    grazing = (1 - cosine) ** 5 * (0.06 + 0.94 * (1 - material.roughness) ** 2)
-    coat = (DIELECTRIC_REFLECTANCE + (1 - DIELECTRIC_REFLECTANCE) * grazing) * (
-        1 - 0.4 * material.roughness**2
-    )
-    dielectric = (1 - coat) * material.albedo * irradiance + coat * glossy
-    metal = (material.albedo + (1 - material.albedo) * grazing) * glossy
-    return dielectric.lerp(metal, material.metallic), irradiance
+def split_sky(radiance: Tensor, directions: int) -> Tensor:
+    """The table [R,4] with the sky's rows black, and marked in a fourth channel."""
+    is_sky = (torch.arange(radiance.shape[-2], device=radiance.device) < directions).float()[:, None]
+    return torch.cat([radiance * (1 - is_sky), is_sky.expand(*radiance.shape[:-1], 1)], -1)
+
+
+def mirrored_paths(
+    reflected: Tensor, roughness: Tensor, paths: Tensor, directions: Tensor, table: Tensor
+) -> Tensor:
+    """[N,4]: the scene's light in a reflection, and its share of open sky.
+
+    The directions are too few for a sharp image of the sky, which is looked up by itself.
+    """
+    lobe = ggx_lobe(reflected @ directions.mT, roughness.square().clamp(min=0.1))
+    return gather_light(paths, lobe, table) / lobe.sum(-1, keepdim=True)
+
+
+def reflect(
+    roughness: Tensor,
+    metallic: Tensor,
+    normal: Tensor,
+    to_eye: Tensor,
+    irradiance: Tensor,
+    mirrored: Tensor,
+    sky: Sky,
+) -> tuple[Tensor, Tensor]:
+    """The colour is the albedo times the first of these, plus the second."""
+    glossy = mirrored[..., :3] + mirrored[..., 3:] * sky.reflect(mirror(to_eye, normal), roughness)
+    glossy = glossy.lerp(irradiance, roughness**2)  # a rough lobe leans to the normal
+    grazing = (1 - dot(normal, to_eye).clamp(0, 1)) ** 5 * (0.06 + 0.94 * (1 - roughness) ** 2)
+    coat = (DIELECTRIC_REFLECTANCE + (1 - DIELECTRIC_REFLECTANCE) * grazing) * (1 - 0.4 * roughness**2)
+    return ((1 - coat) * irradiance).lerp((1 - grazing) * glossy, metallic), coat.lerp(
+        grazing, metallic
+    ) * glossy
 
 
 def shade_head_on(material: Material, normal: Tensor, to_eye: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,6 +13,7 @@ ROUGHNESS_LEVELS = 6
 
 
 @cache
+@torch.inference_mode(False)
 def sky_texels(device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
     """Direction [T,3] and solid angle [T] of each texel."""
     polar = (torch.arange(SKY_ROWS) + 0.5) * math.pi / SKY_ROWS
@@ -29,11 +30,14 @@ def ggx_lobe(cosine: Tensor, alpha: Tensor | float) -> Tensor:
 
 
 @cache
-def _blur_kernels(device: torch.device) -> Tensor:
+@torch.inference_mode(False)
+def _blur_spectra(device: torch.device) -> Tensor:
+    """[frequency,row,ROUGHNESS_LEVELS*row]. A blur is the same along a row, so spectra multiply."""
     directions, solid_angle = sky_texels()
-    cosine = (directions @ directions.T).clamp(max=1)
+    cosine = (directions[:: 2 * SKY_ROWS] @ directions.T).clamp(max=1)
     alphas = torch.linspace(0, 1, ROUGHNESS_LEVELS).square().clamp(min=0.02).tolist()
-    return torch.stack([normalize(ggx_lobe(cosine, a) * solid_angle, p=1, dim=1) for a in alphas]).to(device)
+    kernels = torch.cat([normalize(ggx_lobe(cosine, a) * solid_angle, p=1, dim=1) for a in alphas])
+    return torch.fft.rfft(kernels.unflatten(1, (SKY_ROWS, -1))).permute(2, 1, 0).contiguous().to(device)
 
 
 @dataclass(frozen=True)
@@ -43,9 +47,10 @@ class Sky:
     @classmethod
     def from_radiance(cls, radiance: Tensor) -> "Sky":
         """From linear RGB [...,SKY_ROWS,2*SKY_ROWS,3]."""
-        kernels = _blur_kernels(radiance.device)
-        blurred = radiance.movedim(-1, -3).flatten(-2) @ kernels.flatten(0, 1).T
-        return cls(blurred.unflatten(-1, (ROUGHNESS_LEVELS, SKY_ROWS, -1)))
+        planes = radiance.movedim(-1, -3)
+        spectra = torch.fft.rfft(planes.flatten(0, -3)).permute(2, 0, 1) @ _blur_spectra(radiance.device)
+        blurred = torch.fft.irfft(spectra.permute(1, 2, 0)).clamp(min=0).contiguous()
+        return cls(blurred.view(*planes.shape[:-2], ROUGHNESS_LEVELS, SKY_ROWS, -1))
 
     def turned(self, texels: Tensor) -> "Sky":
         """Turned anticlockwise about Z by whole `texels` [...]."""
@@ -58,7 +63,7 @@ class Sky:
         y = directions[..., 2].clamp(-1 + 1e-6, 1 - 1e-6).acos() * 2 / math.pi - 1
         z = (roughness[..., 0] * 2 - 1) * (1 - 1 / ROUGHNESS_LEVELS)
         volumes = self.levels.reshape(-1, *self.levels.shape[-4:])
-        grid = torch.stack([x, y, z], -1).view(len(volumes), 1, 1, -1, 3)
+        grid = torch.stack([x, y, z.expand_as(x)], -1).view(len(volumes), 1, 1, -1, 3)
         found = grid_sample(volumes, grid, padding_mode="border", align_corners=False)
         return found[:, :, 0, 0].mT.reshape(directions.shape)
 

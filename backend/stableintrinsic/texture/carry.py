@@ -38,6 +38,10 @@ class Samples:
     def __getitem__(self, index: Tensor | slice) -> "Samples":
         return Samples(self.place[index], self.log_colour[index], self.correction[index])
 
+    @property
+    def values(self) -> Tensor:
+        return corrected(self.correction, self.log_colour)
+
     def blend(self, neighbours: Tensor, nearness: Tensor, log_colour: Tensor | None) -> Tensor:
         """The mean correction [N,5] of each point's `neighbours` [N,K], favouring those of its colour."""
         if log_colour is not None:

@@ -72,8 +72,9 @@ class Photo:
         if guide.place is not None:
             gaps = squared_gaps(samples.place, neighbours, guide.place) / (0.6 * NORMAL_WEIGHT) ** 2
             nearness = nearness / (1 + gaps.square())
-        values = samples.blend(neighbours, nearness, to_log(guide.colour[guide.solid]))
-        return Correction(values[nearest_covered(guide.solid.numpy())], guide.solid, guide.depth)
+        values = samples.blend(neighbours, nearness, log_colour := to_log(guide.colour[guide.solid]))
+        filled = values[nearest_covered(guide.solid.numpy())]
+        return Correction(filled, guide.solid, guide.depth, log_colour, guide.place)
 
     def maps(self, correction: "Correction") -> tuple[Tensor, Tensor]:
         """Finished values [H,W,5] at the photo's own size, and where [H,W,1] they are of the object."""
@@ -88,13 +89,13 @@ class Photo:
 
     def as_estimated(self, view: View, samples: Samples) -> Tensor:
         """The estimator's own values [H,W,5], only resized."""
-        values = corrected(samples.correction, samples.log_colour)[nearest_covered(view.mask.numpy())]
+        values = samples.values[nearest_covered(view.mask.numpy())]
         return self._unwindowed(values, cv2.BORDER_REPLICATE)
 
     def projector(self, correction: "Correction", most_px: int) -> "Projector":
         """The corrected window, no finer than `most_px`, ready to project."""
         assert self.camera
-        size = min(self.box[2] - self.box[0], max(most_px, self.guide_px))
+        size = min(self.box[2] - self.box[0], most_px)
         colour, _ = self._object_window(self.colour, size)
         maps = with_lit(resize(correction.values, size, size), to_log(colour))
 
@@ -178,6 +179,8 @@ class Correction:
     values: Tensor  # [G,G,5]
     solid: Tensor  # [G,G]
     depth: Tensor  # [G,G], zero off the mesh
+    log_colour: Tensor  # [N,3], of the solid pixels
+    place: Tensor | None  # [N,6], of those
 
 
 @dataclass(frozen=True)
@@ -186,7 +189,7 @@ class Projector:
     maps: Tensor  # [S,S,8]
     depth_and_weight: Tensor  # [G,G,2]
 
-    def project(self, place: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def project(self, place: Tensor, mode: str = "bicubic") -> tuple[Tensor, Tensor, Tensor]:
         """Which of the places [N,6] this photo sees, with their values [n,8] and weights [n,1]."""
         position = place[:, :3]
         pixels, depth = self.camera.project(position)
@@ -205,7 +208,7 @@ class Projector:
             * torch.where(cosine > 0, 1, FROM_BEHIND)
             * ((depth - seen_depth)[near].abs() < slack)
         )
-        values = sample_pixels(self.maps, pixels[near] * (len(self.maps) / self.camera.width), "bicubic")
+        values = sample_pixels(self.maps, pixels[near] * (len(self.maps) / self.camera.width), mode)
         return near, values, weight[:, None]
 
 

@@ -58,9 +58,9 @@ PAPER_RECIPES = {
         workers=0,
         generated=640,
         vae=replace(_SMALL, steps=1500, objects_per_step=1),
-        multi_step=replace(_SMALL, steps=2500, averaging=0.99, last_rate=0.3),
-        one_step=replace(_SMALL, steps=1000, learning_rate=1e-3),
-        detail=replace(_SMALL, steps=600, objects_per_step=1),
+        multi_step=replace(_SMALL, steps=2000, averaging=0.99, last_rate=0.3),
+        one_step=replace(_SMALL, steps=600, learning_rate=1e-3),
+        detail=replace(_SMALL, steps=500, objects_per_step=1),
         model=PaperShape((8, 24, 48), (32, 64, 64), 1, 4, 16, 2, 16, 16, 1, 64),
     ),
     "paper-smoke": PaperRecipe(

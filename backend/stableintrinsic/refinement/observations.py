@@ -1,0 +1,105 @@
+"""What the photos show of some points on the surface, and where those points' light comes from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import torch
+from scipy.spatial import cKDTree
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from ..colour import from_log
+from ..geometry.cameras import sphere_directions
+from ..geometry.surface import Points, Surface
+from ..lighting.shader import diffuse_transfer, gather_light, mirror, mirrored_paths, split_sky
+from ..parallel import spans
+from ..texture.carry import places_on
+from ..texture.photos import Projector
+
+DIRECTIONS = 512
+LOOKS = 10
+"""The most photos that are kept for a point, so that memory does not grow with their number."""
+LEAST_WEIGHT = 0.03
+_GRID = 24
+
+
+@dataclass(frozen=True)
+class Observations:
+    """P points, each in up to L photos."""
+
+    place: Tensor  # [P,6]
+    normal: Tensor  # [P,1,3]
+    estimate: Tensor  # [P,5], the estimator's values, fused
+    colour: Tensor  # [P,L,3], linear
+    weight: Tensor  # [P,L,1], 0 for none
+    photo: Tensor  # [P,L]
+    to_eye: Tensor  # [P,L,3]
+    transfer: Tensor  # [P,DIRECTIONS], of the open sky
+    bounce: Tensor  # [P,1,3], the irradiance from the object itself
+    mirrored: Tensor  # [P,L,4]: what a reflection shows of the object, and its share of open sky
+
+    def __getitem__(self, rows: Tensor | slice) -> "Observations":
+        return Observations(*(column[rows] for column in vars(self).values()))
+
+
+def observe(surface: Surface, points: Points, projectors: Iterable[Projector]) -> Observations | None:
+    """None if no photo shows any of the points well."""
+    place, count = places_on(surface, points.hits), len(points.position)
+    sums, looks, rank = torch.zeros(count, 6), torch.zeros(count, LOOKS, 8), torch.zeros(count, LOOKS)
+    chance = torch.Generator().manual_seed(0)
+    for number, projector in enumerate(projectors):
+        rows, values, weight = projector.project(place, "bilinear")
+        sums.index_add_(0, rows, torch.cat([values[:, :5] * weight, weight], 1))
+        to_eye = normalize(projector.camera.position - points.position[rows], dim=1)
+        look = torch.cat([from_log(values[:, 5:]), weight.sqrt(), to_eye, torch.full_like(weight, number)], 1)
+
+        # A random choice keeps views from all round, which the best-weighted ones would not be.
+        priority = torch.rand(len(rows), generator=chance) * (weight[:, 0] > LEAST_WEIGHT)
+        lowest, slot = rank[rows].min(1)
+        rows, slot, look, priority = (values[priority > lowest] for values in (rows, slot, look, priority))
+        looks[rows, slot], rank[rows, slot] = look, priority
+    if not (seen := rank.amax(1) > 0).any():
+        return None
+
+    points, estimate = points[seen], sums[seen, :5] / sums[seen, 5:]
+    colour, weight, to_eye, photo = looks[seen].split([3, 1, 3, 1], 2)
+    to_eye = to_eye.where(weight > 0, points.normal[:, None])
+    glow = (colour * weight).sum(1) / weight.sum(1)
+    light = _light_paths(surface, points, to_eye, estimate[:, 3:4], glow)
+    return Observations(
+        place[seen], points.normal[:, None], estimate, colour, weight, photo[..., 0].long(), to_eye, *light
+    )
+
+
+def _light_paths(
+    surface: Surface, points: Points, to_eye: Tensor, roughness: Tensor, glow: Tensor
+) -> list[Tensor]:
+    """The photos say how bright the object is, so its bounce light is known and needs no solving."""
+    directions, ticks = sphere_directions(DIRECTIONS), (torch.arange(_GRID) + 0.5) / _GRID * 2 - 1
+    nearest = cKDTree(points.position.numpy()).query(
+        torch.cartesian_prod(*[ticks] * 3).numpy(), [1, 2, 3, 4], eps=1
+    )[1]
+    glow = glow[nearest.clip(max=len(glow) - 1)].mean(1)
+    table = split_sky(torch.cat([torch.zeros(DIRECTIONS, 3), glow]), DIRECTIONS)
+
+    def patch_at(position: Tensor) -> Tensor:
+        cell = ((position + 1) / 2 * _GRID).long().clamp(0, _GRID - 1)
+        return (DIRECTIONS + (cell[:, 0] * _GRID + cell[:, 1]) * _GRID + cell[:, 2]).int()
+
+    found = []
+    for span in spans(len(roughness), 2048):
+        some = points[span]
+        way, point = (directions @ some.face_normal.T > 0).nonzero(as_tuple=True)
+        hits = surface.caster.cast(some.ray_origin.index_select(0, point), directions.index_select(0, way))
+        met, paths = hits.face >= 0, patch_at(some.position)[:, None].repeat(1, DIRECTIONS)
+        paths[point, way] = way.int().masked_scatter(met, patch_at(hits[met].interpolate(surface.triangles)))
+        cosines, reflected = (
+            diffuse_transfer(some.normal, directions),
+            mirror(to_eye[span], some.normal[:, None]),
+        )
+        mirrored = [
+            mirrored_paths(look, roughness[span], paths, directions, table) for look in reflected.unbind(1)
+        ]
+        bounce = gather_light(paths, cosines, table)[:, None, :3]
+        found.append([cosines * (paths < DIRECTIONS), bounce, torch.stack(mirrored, 1)])
+    return [torch.cat(column) for column in zip(*found, strict=True)]

@@ -1,0 +1,92 @@
+"""`--refine`: improves a photo set's estimate by inverse rendering, unless photos held back say otherwise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from ..colour import BRIGHTEST_PAINT, to_log
+from ..geometry.surface import Points
+from ..models.interface import metal_logit_of
+from ..photo_set import PhotoSet
+from ..texture.carry import Samples
+from ..texture.fields import SampleField
+from .observations import observe
+from .solver import Prior, Solver, held_back_psnr
+
+POINTS, LEAST_PHOTOS, HELD_BACK = 24_000, 3, 6
+OBSERVED_PX = 256
+"""Photos are compared at this size, at which a camera may be a pixel off in 512."""
+PRIOR = Prior()
+
+
+@dataclass(frozen=True)
+class Refined:
+    radiance: Tensor  # the sky, laid out as Blender's
+    held_back: list[str]
+    psnr_before: float
+    psnr_after: float
+
+    @property
+    def kept(self) -> bool:
+        return self.psnr_after >= self.psnr_before
+
+
+def refine(photos: PhotoSet, progress: Callable[[float], None], prior: Prior = PRIOR) -> Refined | None:
+    """Changes the set's estimate if it is `kept`. None if the photos are too few or show too little."""
+    count, chance = len(photos.views), torch.Generator().manual_seed(0)
+    if count < LEAST_PHOTOS or not photos.asset:
+        return None
+    share = POINTS / sum(len(view.colour) for view in photos.views)
+    drawn = [v.points[torch.rand(len(v.colour), generator=chance) < share] for v in photos.views if v.points]
+    projectors = (photo.projector(found, OBSERVED_PX) for _, photo, found in photos.corrections())
+    if not (seen := observe(photos.asset.surface, Points.join(drawn), projectors)):
+        return None
+
+    # The last photos of the order add the least to the coverage.
+    held = torch.arange(count) >= count - max(1, count // HELD_BACK)
+    everything = torch.arange(len(seen.place))
+    with torch.inference_mode(False), torch.enable_grad():
+        solver = Solver(seen[everything], count, prior)
+
+        def stage(steps: int, used: Tensor, rate: float, share: float) -> float:
+            progress(share)
+            solver.fit(steps, used, rate)
+            with torch.no_grad():
+                return held_back_psnr(solver.seen, solver.render(everything, used)[0], held)
+
+        before, light = stage(80, ~held, 0.12, 0.3), solver.radiance.detach()
+        solver.free = True
+        stage(160, ~held, 0.1, 0.45)
+        solver.decided = True
+        result = Refined(
+            light, [photos.frames[n].label for n in held.nonzero()[:, 0]], before, stage(40, ~held, 0.05, 0.8)
+        )
+        if not result.kept:
+            return result
+        stage(40, held | True, 0.05, 0.9)
+
+    material = solver.render(everything, held | True)[1]
+    albedo = material.albedo[:, 0]
+    dimming = BRIGHTEST_PAINT / max(float(albedo.amax(1).quantile(0.97)), BRIGHTEST_PAINT)
+    found = torch.cat(
+        [to_log(albedo * dimming), material.roughness[:, 0], metal_logit_of(material.metallic[:, 0] * 3 - 1)],
+        1,
+    )
+    photos.use(
+        _changed(photos.samples, Samples(seen.place, seen.estimate[:, :3], found - seen.estimate * _RELATIVE))
+    )
+    return replace(result, radiance=solver.radiance.detach() / dimming)
+
+
+_RELATIVE = torch.tensor([1.0, 1, 1, 1, 0])
+"""Albedo and roughness keep their own fine structure. Metal is decided anew."""
+
+
+def _changed(views: list[Samples], changes: Samples) -> list[Samples]:
+    field = SampleField(changes)
+    return [
+        replace(view, correction=view.correction * _RELATIVE + field.at(view.place, view.values[:, :3])[0])
+        for view in views
+    ]

@@ -1,0 +1,193 @@
+"""Finds the light, each photo's exposure and the materials that reproduce the observations.
+
+Colour is linear in albedo, so each point's albedo is solved for outright. Roughness and metal change by
+material, not by point: few points of a material ever show a highlight, and those speak for the rest.
+"""
+
+import warnings
+from dataclasses import dataclass
+
+import torch
+from scipy.cluster.vq import kmeans2
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+
+from ..colour import from_log, to_srgb
+from ..geometry.cameras import sphere_directions
+from ..lighting.shader import Material, reflect
+from ..lighting.sky import SKY_ROWS, Sky
+from ..models.interface import decide_metal
+from .observations import DIRECTIONS, Observations
+
+MATERIALS = 16
+POINTS_A_STEP = 1500
+CLIPPED, DARKEST_METAL = 0.97, 0.15
+TOLERANCE = 0.04
+"""The sRGB error past which a pixel counts less and less."""
+
+
+@dataclass(frozen=True)
+class Prior:
+    """The weights of the squared differences from the estimator's maps, beside 1 for the photos."""
+
+    albedo: float = 0.3  # at each point, after the next two
+    whole: float = 1e-4  # the whole albedo's brightness and tint
+    each: float = 2e-4  # each material's
+    roughness: float = 0.002
+    metallic: float = 0.0002
+    alike: float = 0.001  # of the differences in those two between materials that look alike
+
+
+class Solver(nn.Module):
+    def __init__(self, seen: Observations, photos: int, prior: Prior) -> None:
+        super().__init__()
+        self.seen, self.prior, self.directions = seen, prior, sphere_directions(DIRECTIONS)
+        self.membership, self.kinship = _materials(seen)
+        self.albedo = from_log(seen.estimate[:, None, :3]).clamp(0, 1)
+        self.estimated = torch.cat([seen.estimate[:, 3:4], decide_metal(seen.estimate[:, 4:])], 1)
+        self.level = float(
+            (seen.colour * seen.weight).sum() / ((self.albedo + 0.04) * seen.weight).sum() + 1e-6
+        )
+        sizes = (SKY_ROWS // step for step in (1, 2, 4, 8))
+        self.sky_levels = nn.ParameterList(torch.zeros(1, 1, rows, 2 * rows) for rows in sizes)
+        self.sky_tints = nn.ParameterList(torch.zeros(1, 3, rows, 2 * rows) for rows in (SKY_ROWS // 4, 1))
+        self.tint = nn.Parameter(torch.zeros(3))
+        self.exposure = nn.Parameter(torch.zeros(photos, 4))
+        self.change = nn.Parameter(torch.zeros(MATERIALS + 1, 2))  # first of the whole, then of each material
+        self.repaint = nn.Parameter(torch.zeros(MATERIALS + 1, 4))
+        self.chance, self.free, self.decided = torch.Generator().manual_seed(0), False, False
+
+    @property
+    def radiance(self) -> Tensor:
+        """The sky [SKY_ROWS,2*SKY_ROWS,3]."""
+
+        def summed(layers: nn.ParameterList) -> Tensor:
+            return sum(interpolate(layer, (SKY_ROWS, 2 * SKY_ROWS), mode="bilinear") for layer in layers)  # type: ignore[return-value]
+
+        log = (summed(self.sky_levels) + 0.15 * summed(self.sky_tints))[0].permute(1, 2, 0) + 0.15 * self.tint
+        return log.clamp(max=12).exp() * self.level
+
+    def fit(self, steps: int, used: Tensor, rate: float) -> None:
+        """On the photos that are `used` [V]. Materials stay the estimator's until it is `free`."""
+        optimiser = torch.optim.Adam(self.parameters(), rate, (0.8, 0.97))
+        for step in range(steps):
+            optimiser.param_groups[0]["lr"] = rate * min(1, 2.1 - 2 * step / steps)
+            rows = torch.randint(len(self.albedo), (POINTS_A_STEP,), generator=self.chance)
+            optimiser.zero_grad()
+            self._loss(rows, used).backward()
+            optimiser.step()
+
+    def render(self, rows: Tensor, used: Tensor) -> tuple[Tensor, Material]:
+        """The points' colours [P,L,3] in all their photos, with the albedo that suits the `used` ones."""
+        seen, sky = self.seen[rows], Sky.from_radiance(self.radiance)
+        roughness, metallic = self._surface(rows)[:, None].split(1, 2)
+        irradiance = (seen.transfer @ sky.lights(self.directions))[:, None] + seen.bounce
+        white, black = reflect(roughness, metallic, seen.normal, seen.to_eye, irradiance, seen.mirrored, sky)
+        exposure = self.exposure - self.exposure[used].mean(0)
+        gain = (exposure[:, :1] * 0.2 + exposure[:, 1:] * 0.03).exp()[seen.photo]
+        slope, offset, albedo = white * gain, black * gain, self.albedo[rows]
+        if self.free:
+            paint = self._repainted(rows)
+            albedo = self._best_albedo(seen, slope * paint, offset, albedo, used) * paint
+        return albedo * slope + offset, Material(albedo, roughness, metallic)
+
+    def _repainted(self, rows: Tensor) -> Tensor:
+        """The gains [P,1,3] by which the estimator missed the colour of the whole and of each material."""
+        log = (self.repaint[:1] + self.membership[rows] @ self.repaint[1:]) * self.free
+        return (log[:, None, :1] * 0.3 + log[:, None, 1:] * 0.05).exp()
+
+    def _surface(self, rows: Tensor) -> Tensor:
+        change = (self.change[:1] + self.membership[rows] @ self.change[1:]) * 0.2 * self.free
+        roughness, metallic = (self.estimated[rows] + change).split(1, 1)
+        if self.decided:
+            metallic = ((metallic.detach() - 0.5) * 5 + 0.5).clamp(0, 1)
+        inside = torch.cat([roughness.clamp(0.05, 1), metallic.clamp(0, 1)], 1)
+        loose = torch.cat([roughness, metallic], 1)
+        return loose + (inside - loose).detach()  # so that a value at its bound can come back
+
+    def _best_albedo(
+        self, seen: Observations, slope: Tensor, offset: Tensor, prior: Tensor, used: Tensor
+    ) -> Tensor:
+        weight = _shares(seen, used) * (1 - 0.9 * (seen.colour > CLIPPED))
+        hold = self.prior.albedo * _srgb_slope(prior) ** 2 + 1e-4
+
+        def solved(trust: Tensor) -> Tensor:
+            pull = (trust * slope * (seen.colour - offset)).sum(1, keepdim=True) + hold * prior
+            return (pull / ((trust * slope**2).sum(1, keepdim=True) + hold)).clamp(min=0)
+
+        with torch.no_grad():
+            colour = solved(weight * _srgb_slope(seen.colour) ** 2) * slope + offset
+            error = _error(colour, seen.colour).square().mean(2, keepdim=True)
+            trust = weight * _srgb_slope((colour + seen.colour) / 2) ** 2 / (1 + error / TOLERANCE**2).sqrt()
+        return solved(trust)
+
+    def _loss(self, rows: Tensor, used: Tensor) -> Tensor:
+        seen, (colour, material) = self.seen[rows], self.render(rows, used)
+        error = _error(colour, seen.colour).square().mean(2, keepdim=True)
+        photos = (2 * TOLERANCE**2 * (1 + error / TOLERANCE**2).sqrt() * _shares(seen, used)).sum(1).mean()
+        mottle = sum(layer.square().mean() * layer.shape[2] / 8 for layer in self.sky_levels) * 2e-5
+        mottle = mottle + sum(layer.square().mean() for layer in self.sky_tints) * 1e-5
+
+        # Black paint reflects as a metal of 4% would, and no metal is that dark.
+        dark = (1 - material.albedo.amax(2, keepdim=True) / DARKEST_METAL).clamp(min=0)
+        return (
+            photos + mottle + (dark * material.metallic).mean() * 0.003 + self._from_estimate(rows, material)
+        )
+
+    def _from_estimate(self, rows: Tensor, material: Material) -> Tensor:
+        prior, expected = self.prior, self.albedo[rows]
+        albedo = (material.albedo / self._repainted(rows) - expected) * _srgb_slope(expected)
+        surface, shares = torch.cat([material.roughness, material.metallic], 2)[:, 0], self.membership[rows]
+        roughness, metallic = (surface - self.estimated[rows]).T
+        each = shares.T @ surface / (shares.sum(0)[:, None] + 1e-3)
+        return (
+            ((each - each[:, None]).square().sum(2) * self.kinship).sum() * prior.alike
+            + albedo.square().mean() * prior.albedo
+            + self.repaint[0].square().mean() * prior.whole
+            + (self.membership[rows] @ self.repaint[1:].square()).mean() * prior.each
+            + (roughness.square().mean() + 3 * roughness.var()) * prior.roughness
+            + metallic.square().mean() * prior.metallic
+        )
+
+
+def held_back_psnr(seen: Observations, colour: Tensor, held: Tensor) -> float:
+    """Of rendered colours in the `held` [V] photos, each at the exposure that suits it."""
+    weight, photo = seen.weight * held[seen.photo, None], seen.photo.flatten()
+    totals = (
+        torch.zeros(len(held), 3).index_add_(0, photo, (c * weight).flatten(0, 1))
+        for c in (seen.colour, colour.clamp(max=1))
+    )
+    real, rendered = totals
+    error = (
+        _error(colour * (real / (rendered + 1e-9))[seen.photo], seen.colour).square().mean(2, keepdim=True)
+    )
+    return float(-10 * ((error * weight).sum() / (weight.sum() + 1e-9) + 1e-10).log10())
+
+
+def _shares(seen: Observations, used: Tensor) -> Tensor:
+    weight = seen.weight * used[seen.photo, None]
+    return weight / (weight.sum(1, keepdim=True) + 0.5)
+
+
+def _error(colour: Tensor, real: Tensor) -> Tensor:
+    error = to_srgb(colour + 0.003) - to_srgb(real + 0.003)
+    return error.where((real < CLIPPED) | (error < 0), 0)
+
+
+def _srgb_slope(linear: Tensor) -> Tensor:
+    return 0.44 * (linear.clamp(min=0) + 0.006) ** (1 / 2.4 - 1)
+
+
+def _materials(seen: Observations) -> tuple[Tensor, Tensor]:
+    """Each point's shares [P,M] in clusters of like colour, estimate and place; how alike [M,M] they look."""
+    log_albedo, roughness, metal = seen.estimate.split([3, 1, 1], 1)
+    grey = log_albedo.mean(1, keepdim=True)
+    cues = torch.cat(
+        [grey, (log_albedo - grey) * 4, roughness * 3, metal.sigmoid() * 2, seen.place[:, :3] * 0.5], 1
+    )
+    start = cues[torch.linspace(0, len(cues) - 1, MATERIALS).long()]
+    with warnings.catch_warnings(action="ignore"):  # an empty cluster does no harm
+        centres = torch.from_numpy(kmeans2(cues.numpy(), start.numpy(), 12, minit="matrix")[0])
+    membership = (-torch.cdist(cues, centres).square() / 0.1).softmax(1)
+    looks, size = centres[:, :4] * torch.tensor([0.7, 1.5, 1.5, 1.5]), membership.mean(0)
+    return membership, (-torch.cdist(looks, looks).square()).exp() * size * size[:, None]
