@@ -38,7 +38,7 @@ class Machine:
 def choose_build(machine: Machine, cpu_only: bool = False) -> Build:
     is_arm = machine.processor.lower() in ("arm64", "aarch64")
     if machine.system == "darwin" and is_arm:
-        return Build("Apple GPU", "", 0.3, 1.2)
+        return Build("Apple GPU", "", 0.4, 1.5)
     if machine.system == "darwin" or (machine.system == "win32" and is_arm):
         raise ArtistError(
             "There is no current torch for Intel Macs or Windows on Arm. Use a Blender built for Apple "
@@ -54,7 +54,7 @@ def choose_build(machine: Machine, cpu_only: bool = False) -> Build:
             return Build("NVIDIA GPU (CUDA 12.6)", "cu126", 3.5, 7)
         if machine.amd:
             return Build("AMD GPU (ROCm 6.4)", "rocm6.4", 5, 16)
-    return Build("CPU", "cpu" if machine.system == "linux" else "", 0.4, 1.6)
+    return Build("CPU", "cpu" if machine.system == "linux" else "", 0.5, 1.9)
 
 
 @cache
