@@ -130,4 +130,6 @@ def _named(meshes: list[Object], names: list[str]) -> list[Object]:
 def _recipe(model: Path, options: Options, command: CommandOptions) -> str:
     """What a result depends on, so that a batch redoes it once that changes."""
     stat, asked = model.stat(), (command.objects, command.textures, command.orm)
-    return repr((stat.st_size, int(stat.st_mtime), asdict(options), asked))
+    unnoted = [("steps", Options.steps), ("refine", Options.refine)]  # stored ledgers lack them
+    chosen = dict(pair for pair in asdict(options).items() if pair not in unnoted)
+    return repr((stat.st_size, int(stat.st_mtime), chosen, asked))

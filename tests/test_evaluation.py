@@ -6,12 +6,15 @@ import json
 import cv2
 import numpy as np
 import pytest
+import trimesh
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
+from stableintrinsic import device
 from stableintrinsic.cli import main
 from stableintrinsic.datasets.objects import split
 from stableintrinsic.evaluation.metrics import Seen, accuracy, agreement, ssim, variance
+from stableintrinsic.models.interface import Estimate, Traits
 
 ALBEDO, ROUGH, METAL = (204, 102, 51), 51, 204
 POSE = [[1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 1, 2], [0, 0, 0, 1]]
@@ -107,7 +110,7 @@ def test_a_damaged_sample_is_named_and_nothing_is_reported(tmp_path, capsys):
     arb(tmp_path)
     (tmp_path / "000-000/uid/orm_03.png").write_text("half a download")
     assert main(["evaluate", f"arb={tmp_path}", "-o", str(tmp_path / "out")]) == 1
-    assert "orm_03.png is damaged" in capsys.readouterr().err and not (tmp_path / "out").exists()
+    assert "orm_03.png is damaged" in capsys.readouterr().err and not list(tmp_path.glob("out/*"))
 
 
 def test_the_test_split_is_200_objects_off_the_training_list(tmp_path):
@@ -152,3 +155,42 @@ def test_ssim_is_one_for_a_copy_and_has_its_closed_form_for_flat_images():
     image = np.random.default_rng(0).random((32, 32, 3))
     assert ssim(image, image) == pytest.approx(1) and ssim(image, gaussian_filter(image, (2, 2, 0))) < 0.3
     assert ssim(0 * image + 0.2, 0 * image + 0.4) == pytest.approx((0.16 + 1e-4) / (0.2 + 1e-4))
+
+
+def test_a_wrong_model_is_named_before_any_is_run(tmp_path, capsys):
+    mit(tmp_path)
+    assert (
+        main(["evaluate", f"mit={tmp_path}", "--model=compact", "--model=typo", "-o", str(tmp_path / "out")])
+        == 1
+    )
+    assert "typo holds no model" in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_raw_scores_the_networks_own_drift_and_the_default_mends_it(tmp_path, monkeypatch):
+    class Drifting:
+        traits = Traits(32)
+
+        def placed(self, device):
+            return self
+
+        def estimate(self, views, steps, seed):
+            level = 0.2 + 0.3 * views.mask.nonzero()[:, :1]
+            return Estimate(level.expand(-1, 3), level, level)
+
+    monkeypatch.setattr(device, "kept_estimator", lambda name: Drifting())
+    trimesh.creation.box((9, 9, 0.1)).export(tmp_path / "mesh.ply")
+    frames = [
+        {"file_path": f"{n}.png", "transform_matrix": POSE, "truth": {"albedo": "0.png"}} for n in range(2)
+    ]
+    for frame in frames:
+        Image.new("RGB", (64, 64), "tan").save(tmp_path / frame["file_path"])
+    write(tmp_path / "transforms.json", {"camera_angle_x": 0.3, "mesh": "mesh.ply", "frames": frames})
+    drifts = []
+    for flags in (["--raw"], []):
+        assert main(["evaluate", str(tmp_path), "--seeds=1", "-o", str(tmp_path / "out"), *flags]) == 0
+        drifts.append(
+            json.loads((tmp_path / "out/evaluation.json").read_text())["models"]["compact"]["mean"][
+                "view_drift"
+            ]
+        )
+    assert drifts[0] == pytest.approx(np.log(0.7354 / 0.4845) / 2, abs=0.01) and drifts[1] < 0.02

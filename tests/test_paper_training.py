@@ -143,3 +143,15 @@ def test_a_diverging_stage_and_a_damaged_sample_stop_the_run(run, tmp_path):
 def test_eight_gpus_have_the_papers_global_batch():
     stages = [getattr(read_recipe("paper-8gpu"), name) for name in STAGES[1:]]
     assert [8 * stage.objects_per_step * stage.accumulation for stage in stages] == [256, 32 * 8, 32 * 4]
+
+
+def test_a_finished_run_is_not_taken_for_another_recipe(run):
+    with pytest.raises(UserError, match="finished with other settings"):
+        train(SMOKE, run, Sources())
+
+
+@pytest.mark.parametrize("setting", ["groups = 3", "head_width = 64", "view_px = 36", "unet_widths = [16]"])
+def test_an_impossible_shape_is_refused(tmp_path, setting):
+    (tmp_path / "recipe.toml").write_text(f'base = "paper-smoke"\n[model]\n{setting}')
+    with pytest.raises(UserError, match="multiples of"):
+        read_recipe(str(tmp_path / "recipe.toml"))

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from . import __version__
-from .catalogue import DOWNLOADS, MODELS_HELP, download_folder, is_missing
+from .catalogue import DOWNLOADS, ESTIMATORS, MODELS_HELP, download_folder, is_missing
 from .errors import UserError
 
 
@@ -102,7 +102,7 @@ def _evaluate(args: argparse.Namespace) -> None:
     from .evaluation.scoring import Protocol
 
     entries, models = split(args.datasets, args.training_list)[1], args.model or ["compact"]
-    for model in models:
+    for model in set(models) & set(ESTIMATORS):
         _fetched(model)
     protocol = Protocol(args.seeds, not args.no_geometry, args.raw, args.scale_each_view)
     result = evaluate(
@@ -126,7 +126,7 @@ def _doctor(args: argparse.Namespace) -> None:
 def _estimate(args: argparse.Namespace) -> None:
     from .pipeline import estimate
 
-    if args.input.exists():
+    if args.input.exists() and args.model in ESTIMATORS:
         _fetched(args.model)
     report = estimate(
         args.input,

@@ -7,15 +7,23 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from huggingface_hub import HfApi, hf_hub_download
 from tqdm import tqdm
 
-from .catalogue import COMPLETE, DOWNLOADS, Repository
+from .catalogue import COMPLETE, DOWNLOADS, PublicModel, Repository
 from .errors import UserError
 
 
 def download(name: str, folder: Path, progress: Callable[[str, float], None]) -> None:
-    model = DOWNLOADS[name]
+    """Several processes may ask at once, as the shards of a batch do."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".lock"):
+        if not (folder / COMPLETE).exists():
+            _download(DOWNLOADS[name], folder, progress)
+
+
+def _download(model: PublicModel, folder: Path, progress: Callable[[str, float], None]) -> None:
     try:
         files = [(repository, file) for repository in model.repositories for file in _listed(repository)]
         total, done = sum(file.size for _, file in files), 0
@@ -46,7 +54,6 @@ def _listed(repository: Repository) -> list[Any]:
 
 
 def _make_room(folder: Path, needed: int) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     for abandoned in folder.glob(".cache/**/*.incomplete"):
         abandoned.unlink()
     if (free := shutil.disk_usage(folder).free) < needed:

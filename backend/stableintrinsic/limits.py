@@ -18,15 +18,15 @@ class JobSize:
     triangles: int = 0
     photos: int = 0
     texels: int = 0  # of the largest texture to make
+    view_px: int = 128  # the model's
     source_pixels: int = 0  # of all source textures together
 
     @property
     def peak_bytes(self) -> float:
         """Blender and the backend together, from measured runs."""
         per_texel = 100 if self.photos else 50
-        return (
-            8e8 + 900 * self.triangles + 2e6 * self.photos + per_texel * self.texels + 14 * self.source_pixels
-        )
+        photos = 100 * self.view_px**2 * self.photos
+        return 8e8 + 900 * self.triangles + photos + per_texel * self.texels + 14 * self.source_pixels
 
     def check(self) -> None:
         if self.triangles > MOST_TRIANGLES:
@@ -41,7 +41,7 @@ class JobSize:
         if self.peak_bytes > (memory := memory_bytes()):
             raise CaptureError(
                 f"This needs about {self.peak_bytes / 1e9:.1f} GB of memory, and the computer has "
-                f"{memory / 1e9:.1f} GB. Lower the texture size, or estimate fewer triangles at once."
+                f"{memory / 1e9:.1f} GB. Lower the texture size, or use fewer triangles or photos."
             )
 
 

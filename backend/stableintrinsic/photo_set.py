@@ -51,8 +51,8 @@ class PhotoSet:
             self.frames, self.views = [self.frames[n] for n in order], [self.views[n] for n in order]
         return warnings
 
-    def estimate(self) -> None:
-        self.use(estimate_views(self.estimator, self.views, self.asset, baked=False))
+    def estimate(self, raw: bool = False) -> None:
+        self.use(estimate_views(self.estimator, self.views, self.asset, baked=False, raw=raw))
 
     def use(self, samples: list[Samples]) -> None:
         self.samples, self._kept, self._witnesses = samples, {}, []

@@ -144,7 +144,7 @@ class _Job:
             )
 
     def run(self, capture: Capture) -> None:
-        asset, size = None, JobSize(photos=len(capture.frames))
+        asset, size = None, JobSize(photos=len(capture.frames), view_px=self.estimator.traits.view_px)
         size.check()
         if capture.mesh and self.geometry:
             with self._stage("Reading the mesh", 0.05):

@@ -35,9 +35,14 @@ class View:
 
 
 def estimate_views(
-    estimator: OnBestDevice, views: list[View], asset: Asset | None, *, baked: bool
+    estimator: OnBestDevice, views: list[View], asset: Asset | None, *, baked: bool, raw: bool = False
 ) -> list[Samples]:
-    """Each view's corrections. Many views go in batches, so any run of them should see all sides."""
+    """Each view's corrections. Many views go in batches, so any run of them should see all sides.
+
+    `raw` gives the estimator's own values for one batch, with nothing mended.
+    """
+    if raw:
+        return estimator.retrying(lambda: _estimate(estimator, views, asset, baked, keeps_detail=True))
     samples = estimator.retrying(lambda: _in_batches(estimator, views, asset, baked))
     if asset and not baked:
         offsets = surface_offsets(samples)
@@ -61,7 +66,13 @@ def _in_batches(
     batches = math.ceil((len(views) - anchored) / (estimator.most_views - anchored))
     samples: list[Samples] = []
     for numbers in np.array_split(np.arange(anchored, len(views)), batches):
-        found = _estimate(estimator, views[:anchored] + [views[n] for n in numbers], asset, baked)
+        found = _estimate(
+            estimator,
+            views[:anchored] + [views[n] for n in numbers],
+            asset,
+            baked,
+            estimator.traits.keeps_detail,
+        )
         if anchored and samples:
             drift = (found[0].correction - samples[0].correction).mean(0)
             found = [replace(own, correction=own.correction - drift) for own in found[1:]]
@@ -69,7 +80,9 @@ def _in_batches(
     return samples
 
 
-def _estimate(estimator: Estimating, views: list[View], asset: Asset | None, baked: bool) -> list[Samples]:
+def _estimate(
+    estimator: Estimating, views: list[View], asset: Asset | None, baked: bool, keeps_detail: bool
+) -> list[Samples]:
     eyes = torch.stack([view.camera.position for view in views if view.camera]) if asset else None
     masks, colours = torch.stack([view.mask for view in views]), torch.cat([view.colour for view in views])
     plain, meshed = (
@@ -92,9 +105,7 @@ def _estimate(estimator: Estimating, views: list[View], asset: Asset | None, bak
             else torch.zeros(len(values), 6)
         )
         both = torch.cat([values[:, :3], view.colour], 1)
-        albedo, colour = to_log(
-            both if estimator.traits.keeps_detail else _without_detail(view.mask, both)
-        ).split(3, 1)
+        albedo, colour = to_log(both if keeps_detail else _without_detail(view.mask, both)).split(3, 1)
         samples.append(Samples(place, to_log(view.colour), torch.cat([albedo - colour, values[:, 3:]], 1)))
     return samples
 

@@ -12,13 +12,13 @@ from .worker import backend
 
 
 def is_missing(model: str) -> bool:
-    return catalogue.is_missing(model, home_folder())
+    return model in catalogue.ESTIMATORS and catalogue.is_missing(model, home_folder())
 
 
 def model_for_backend(model: str) -> str:
     if is_missing(model):
         raise ArtistError(f"{catalogue.DOWNLOADS[model]} Click Download, or call that operator, first.")
-    if model in catalogue.DOWNLOADS:
+    if model in catalogue.ESTIMATORS:
         return str(catalogue.download_folder(model, home_folder()))
     return model if model == "compact" else str(Path(bpy.path.abspath(model)).expanduser().absolute())
 

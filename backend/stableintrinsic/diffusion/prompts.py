@@ -22,8 +22,11 @@ class Prompts(ModelMixin, ConfigMixin):
     @torch.no_grad()
     def encoded(cls, folder: Path, texts: Sequence[str], padded: bool = True) -> "Prompts":
         """By the text encoder of the pipeline in `folder`."""
+        if not any((folder / "tokenizer" / name).exists() for name in ("vocab.json", "tokenizer.json")):
+            raise ValueError("its tokenizer has no vocab.json")  # transformers would make a blank one
         tokenizer = CLIPTokenizer.from_pretrained(folder / "tokenizer", local_files_only=True)
-        words = tokenizer(list(texts), padding="max_length" if padded else "do_not_pad", return_tensors="pt")
+        padding = {"padding": "max_length", "max_length": 77} if padded else {}
+        words = tokenizer(list(texts), return_tensors="pt", **padding)
         embeddings = load_part(CLIPTextModel, folder / "text_encoder").float()(words.input_ids)[0]
         prompts = cls(list(texts), *embeddings.shape[1:])
         prompts.embeddings.copy_(embeddings)

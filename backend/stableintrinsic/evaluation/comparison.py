@@ -13,7 +13,7 @@ from ..datasets.objects import Entry
 from ..device import OnBestDevice
 from ..errors import UserError
 from ..limits import MOST_STEPS
-from ..models.loading import model_folder
+from ..models.loading import check_model
 from .metrics import mean_row
 from .scoring import NOTHING, Protocol, score
 from .sheet import SHEET_CASES, Sheet
@@ -29,7 +29,7 @@ class Contender:
 def evaluate(
     entries: Sequence[Entry], contenders: Sequence[Contender], protocol: Protocol, output: Path
 ) -> dict[str, Any]:
-    """Writes `evaluation.json`, `table.txt` and `sheet.png`, and gives what the first holds."""
+    """Writes `evaluation.json`, `table.txt` and `sheet.png` after each model, and gives the first."""
     if not all(0 <= contender.steps <= MOST_STEPS for contender in contenders):
         raise UserError(f"The steps must be 1 to {MOST_STEPS}.")
     if not entries or protocol.seeds < 1:
@@ -37,7 +37,8 @@ def evaluate(
             "There is nothing to test. Give objects that are not for training, and a seed or more."
         )
     for contender in contenders:
-        model_folder(contender.model)
+        check_model(contender.model)
+    output.mkdir(parents=True, exist_ok=True)
     result: dict[str, Any] = {
         "protocol": asdict(protocol) | {"text": str(protocol)},
         "warnings": [],
@@ -62,10 +63,9 @@ def evaluate(
             "seconds": {stage: float(np.median([s.get(stage, 0) for s in seconds])) for stage in seconds[-1]},
             "cases": [{"case": entry.name} | row for entry, row in zip(entries, rows, strict=True)],
         }
-    output.mkdir(parents=True, exist_ok=True)
-    (output / "evaluation.json").write_text(json.dumps(result, indent=1))
-    (output / "table.txt").write_text(table(result), "utf-8")
-    sheet.save(output / "sheet.png")
+        (output / "evaluation.json").write_text(json.dumps(result, indent=1))
+        (output / "table.txt").write_text(table(result), "utf-8")
+        sheet.save(output / "sheet.png")
     return result
 
 

@@ -1,7 +1,7 @@
 """Runs one model on one case, and scores it."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from ..geometry.asset import Asset, read_mesh
 from ..photo_set import PhotoSet
 from ..texture.carry import encode_maps
 from ..texture.frames import read_frame_pixels
+from ..texture.photos import Photo
 from .metrics import Seen, accuracy, agreement, variance
 
 NOTHING = "nothing"
@@ -109,19 +110,18 @@ def _estimated(
     stages = getattr(model.model, "seconds", {})
     stages.clear()
     times, model.seed = [time.perf_counter()], seed
-    model.traits = replace(model.traits, keeps_detail=model.model.traits.keeps_detail or raw)
     photos = PhotoSet(asset, model)
     if warnings := photos.read([shot.frame for shot in shots], lambda share: None):
         raise UserError(f"{warnings[0]} Correct it, or add --no-geometry.")
     times.append(time.perf_counter())
-    photos.estimate()
+    photos.estimate(raw)
     times.append(time.perf_counter())
-    by_image = {
-        frame.image: encode_maps(photo.as_estimated(view, own) if raw else photo.maps(correction)[0])
-        for (frame, photo, correction), view, own in zip(
-            photos.corrections(), photos.views, photos.samples, strict=True
-        )
-    }
+    if raw:
+        each = zip(photos.frames, photos.views, photos.samples, strict=True)
+        maps = ((f, Photo(f, asset, model.traits.view_px).as_estimated(view, own)) for f, view, own in each)
+    else:
+        maps = ((frame, photo.maps(correction)[0]) for frame, photo, correction in photos.corrections())
+    by_image = {frame.image: encode_maps(values) for frame, values in maps}
     reading, estimating, carrying = np.diff([*times, time.perf_counter()]).tolist()
     seconds = {"Reading": reading, "Estimating": estimating, **stages, "Carrying": carrying}
     return [by_image[shot.frame.image].astype(np.float32) / 255 for shot in shots], seconds

@@ -21,6 +21,14 @@ def model_folder(name: str) -> Path:
     return max((index.parent for index in folder.glob(f"[0-9]-*/{PIPELINE_INDEX}")), default=folder)
 
 
+def check_model(name: str) -> None:
+    """Finds a wrong name without the wait of loading."""
+    folder = model_folder(name)
+    with loading(name):
+        if not any((folder / file).exists() for file in (PIPELINE_INDEX, SUPERMAT_FILE, "config.json")):
+            raise FileNotFoundError(f"{folder} holds no model")
+
+
 def load_estimator(name: str) -> Estimator:
     folder = model_folder(name)
     with loading(name):
@@ -43,6 +51,7 @@ def loading(name: str) -> Iterator[None]:
         ) from error
     except (
         OSError,
+        EOFError,
         ValueError,
         KeyError,
         TypeError,

@@ -151,11 +151,12 @@ class Run:
                 raise RuntimeError
             self.model.load_state_dict(state["model"])
             self.average.load_state_dict(state["average"])
-        except RuntimeError as error:
+            self.optimiser.load_state_dict(state["optimiser"])
+        except (RuntimeError, ValueError) as error:
             raise UserError(
-                f"The run in {self.folder} has another architecture. Use its recipe, or another folder."
+                f"The run in {self.folder} has another architecture or optimiser. "
+                "Use its recipe, or another folder."
             ) from error
-        self.optimiser.load_state_dict(state["optimiser"])
         self.step, self.minutes = state["step"], state["minutes"]
         if (file := self.folder / "history.jsonl").exists():
             self.history = [json.loads(line) for line in file.read_text().splitlines()]

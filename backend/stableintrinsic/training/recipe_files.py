@@ -15,6 +15,7 @@ _BUILT_IN: dict[str, Recipe | PaperRecipe] = {**RECIPES, **PAPER_RECIPES}
 _COUNTS = {
     *("steps", "objects_per_step", "accumulation", "report_steps", "views", "view_px", "pixels"),
     *("staged_views", "hold_out", "validation_samples", "attention_heads", "pooling_keys"),
+    *("groups", "head_width", "layers"),
 }
 
 
@@ -35,14 +36,25 @@ def read_recipe(name: str) -> Recipe | PaperRecipe:
     recipe = _changed(_BUILT_IN[base], settings)
     if isinstance(recipe, Recipe):
         _check_compact(recipe)
-    elif any(
-        size % 2 ** (len(recipe.model.vae_widths) + len(recipe.model.unet_widths) - 2)
-        for size in (recipe.view_px, recipe.model.view_px)
+    else:
+        _check_paper(recipe)
+    return recipe
+
+
+def _check_paper(recipe: PaperRecipe) -> None:
+    shape = recipe.model
+    multiple = 2 ** (len(shape.vae_widths) + len(shape.unet_widths) - 2)
+    if recipe.view_px % multiple or shape.view_px % multiple:
+        raise UserError(f"The recipe's view_px and its model's must be multiples of {multiple}.")
+    if (
+        min(len(shape.vae_widths), len(shape.unet_widths)) < 2
+        or any(width % shape.groups for width in shape.vae_widths + shape.unet_widths)
+        or any(width % shape.head_width or width % 8 for width in shape.unet_widths)
     ):
         raise UserError(
-            "The recipe's view_px and its model's must halve at each of the VAE's and the UNet's levels."
+            "The recipe's model needs two or more widths of each kind, all multiples of its groups, "
+            "and the UNet's also of 8 and of head_width."
         )
-    return recipe
 
 
 def _check_compact(recipe: Recipe) -> None:

@@ -20,7 +20,11 @@ def train(
     recipe: Recipe | PaperRecipe, folder: Path, sources: Sources, stop_minutes: float = math.inf
 ) -> bool:
     """Train into `folder` for at most `stop_minutes`, and say whether the recipe is finished."""
-    deadline, accelerator = time.monotonic() + stop_minutes * 60, Accelerator(cpu=best_device() == "cpu")
+    deadline = time.monotonic() + stop_minutes * 60
+    accelerator = Accelerator(
+        mixed_precision="no", cpu=best_device() == "cpu"
+    )  # the recipe sets the precision
+    accelerator.gradient_accumulation_steps = 1
     has_compact, has_stages = (
         (folder / "model.safetensors").exists(),
         any(folder.glob(f"[0-9]-*/{PIPELINE_INDEX}")),

@@ -1,5 +1,6 @@
 """Runs a recipe's stages in turn, each into a model folder of its own."""
 
+import json
 from pathlib import Path
 
 import torch
@@ -41,15 +42,30 @@ def train_stages(
     start = recipe.start_from
     for stage in (name for name in STAGES if getattr(recipe, name).steps):
         folder = stage_folder(run, stage)
-        if not (folder / _FINISHED).exists():
+        settings = _settings(recipe, stage)
+        if (folder / _FINISHED).exists():
+            if json.loads((folder / _FINISHED).read_bytes()) != settings:
+                raise UserError(
+                    f"{folder} was finished with other settings. Use its recipe, or train into another "
+                    "folder with start_from naming a stage to go on from."
+                )
+        else:
             task = PaperTask(recipe, stage, _pipeline(recipe, stage, start).to(accelerator.device), objects)
             if not Run(task, accelerator, folder).train(deadline):
                 return False
-            (folder / _FINISHED).touch()
+            if accelerator.is_main_process:
+                (folder / _FINISHED).write_text(json.dumps(settings))
             del task
             accelerator.free_memory()
         start = str(folder)
     return True
+
+
+def _settings(recipe: PaperRecipe, stage: str) -> dict[str, object]:
+    """Those that make a stage another one. The batch may be shared out anew between processes."""
+    own, shape = getattr(recipe, stage), [recipe.model.vae_widths, recipe.model.unet_widths]
+    settings = {"start_from": recipe.start_from, "widths": list(map(list, shape))}
+    return settings | {key: getattr(own, key) for key in ("steps", "minutes", "gradient_matching")}
 
 
 def _pipeline(recipe: PaperRecipe, stage: str, start: str) -> StableIntrinsicPipeline:
