@@ -54,11 +54,11 @@ def refine(photos: PhotoSet, progress: Callable[[float], None], prior: Prior = P
             progress(share)
             solver.fit(steps, used, rate)
             with torch.no_grad():
-                return held_back_psnr(solver.seen, solver.render(everything, used)[0], held)
+                return held_back_psnr(solver.seen, solver.render(everything, used, final=True)[0], held)
 
         before, light = stage(80, ~held, 0.12, 0.3), solver.radiance.detach()
         solver.free = True
-        stage(160, ~held, 0.1, 0.45)
+        stage(160, ~held, 0.15, 0.45)
         solver.decided = True
         result = Refined(
             light, [photos.frames[n].label for n in held.nonzero()[:, 0]], before, stage(40, ~held, 0.05, 0.8)
@@ -67,7 +67,7 @@ def refine(photos: PhotoSet, progress: Callable[[float], None], prior: Prior = P
             return result
         stage(40, held | True, 0.05, 0.9)
 
-    material = solver.render(everything, held | True)[1]
+    material = solver.render(everything, held | True, final=True)[1]
     albedo = material.albedo[:, 0]
     dimming = BRIGHTEST_PAINT / max(float(albedo.amax(1).quantile(0.97)), BRIGHTEST_PAINT)
     found = torch.cat(

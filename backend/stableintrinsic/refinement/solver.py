@@ -21,6 +21,7 @@ from .observations import DIRECTIONS, Observations
 
 MATERIALS = 16
 POINTS_A_STEP = 1500
+USUAL_ERROR = 2e-3
 CLIPPED, DARKEST_METAL = 0.97, 0.15
 TOLERANCE = 0.04
 """The sRGB error past which a pixel counts less and less."""
@@ -28,13 +29,17 @@ TOLERANCE = 0.04
 
 @dataclass(frozen=True)
 class Prior:
-    """The weights of the squared differences from the estimator's maps, beside 1 for the photos."""
+    """The weights of the squared differences from the estimator's maps, beside 1 for the photos.
 
-    albedo: float = 0.3  # at each point, after the next two
+    They shrink as the photos are matched more closely than USUAL_ERROR.
+    """
+
+    albedo: float = 0.05  # at each point, after the next two
+    final_albedo: float = 0.4  # in its place for the result, which would otherwise show the shader's errors
     whole: float = 1e-4  # the whole albedo's brightness and tint
-    each: float = 2e-4  # each material's
+    each: float = 1e-3  # each material's
     roughness: float = 0.002
-    metallic: float = 0.0002
+    metallic: float = 0.0003
     alike: float = 0.001  # of the differences in those two between materials that look alike
 
 
@@ -77,7 +82,7 @@ class Solver(nn.Module):
             self._loss(rows, used).backward()
             optimiser.step()
 
-    def render(self, rows: Tensor, used: Tensor) -> tuple[Tensor, Material]:
+    def render(self, rows: Tensor, used: Tensor, final: bool = False) -> tuple[Tensor, Material]:
         """The points' colours [P,L,3] in all their photos, with the albedo that suits the `used` ones."""
         seen, sky = self.seen[rows], Sky.from_radiance(self.radiance)
         roughness, metallic = self._surface(rows)[:, None].split(1, 2)
@@ -87,14 +92,14 @@ class Solver(nn.Module):
         gain = (exposure[:, :1] * 0.2 + exposure[:, 1:] * 0.03).exp()[seen.photo]
         slope, offset, albedo = white * gain, black * gain, self.albedo[rows]
         if self.free:
-            paint = self._repainted(rows)
-            albedo = self._best_albedo(seen, slope * paint, offset, albedo, used) * paint
+            paint, hold = self._repainted(rows), self.prior.final_albedo if final else self.prior.albedo
+            albedo = self._best_albedo(seen, slope * paint, offset, albedo, used, hold) * paint
         return albedo * slope + offset, Material(albedo, roughness, metallic)
 
     def _repainted(self, rows: Tensor) -> Tensor:
         """The gains [P,1,3] by which the estimator missed the colour of the whole and of each material."""
         log = (self.repaint[:1] + self.membership[rows] @ self.repaint[1:]) * self.free
-        return (log[:, None, :1] * 0.3 + log[:, None, 1:] * 0.05).exp()
+        return (log[:, None, :1] * 0.3 + log[:, None, 1:] * 0.12).exp()
 
     def _surface(self, rows: Tensor) -> Tensor:
         change = (self.change[:1] + self.membership[rows] @ self.change[1:]) * 0.2 * self.free
@@ -106,10 +111,10 @@ class Solver(nn.Module):
         return loose + (inside - loose).detach()  # so that a value at its bound can come back
 
     def _best_albedo(
-        self, seen: Observations, slope: Tensor, offset: Tensor, prior: Tensor, used: Tensor
+        self, seen: Observations, slope: Tensor, offset: Tensor, prior: Tensor, used: Tensor, firmness: float
     ) -> Tensor:
         weight = _shares(seen, used) * (1 - 0.9 * (seen.colour > CLIPPED))
-        hold = self.prior.albedo * _srgb_slope(prior) ** 2 + 1e-4
+        hold = firmness * _srgb_slope(prior) ** 2 + 1e-4
 
         def solved(trust: Tensor) -> Tensor:
             pull = (trust * slope * (seen.colour - offset)).sum(1, keepdim=True) + hold * prior
@@ -124,14 +129,17 @@ class Solver(nn.Module):
     def _loss(self, rows: Tensor, used: Tensor) -> Tensor:
         seen, (colour, material) = self.seen[rows], self.render(rows, used)
         error = _error(colour, seen.colour).square().mean(2, keepdim=True)
-        photos = (2 * TOLERANCE**2 * (1 + error / TOLERANCE**2).sqrt() * _shares(seen, used)).sum(1).mean()
-        mottle = sum(layer.square().mean() * layer.shape[2] / 8 for layer in self.sky_levels) * 2e-5
+        photos = (
+            (2 * TOLERANCE**2 * ((1 + error / TOLERANCE**2).sqrt() - 1) * _shares(seen, used)).sum(1).mean()
+        )
+        mottle = sum(layer.square().mean() * layer.shape[2] / 8 for layer in self.sky_levels) * 5e-6
         mottle = mottle + sum(layer.square().mean() for layer in self.sky_tints) * 1e-5
 
         # Black paint reflects as a metal of 4% would, and no metal is that dark.
         dark = (1 - material.albedo.amax(2, keepdim=True) / DARKEST_METAL).clamp(min=0)
-        return (
-            photos + mottle + (dark * material.metallic).mean() * 0.003 + self._from_estimate(rows, material)
+        doubt = (photos.detach() / USUAL_ERROR).clamp(0.15, 3)
+        return photos + doubt * (
+            mottle + (dark * material.metallic).mean() * 0.003 + self._from_estimate(rows, material)
         )
 
     def _from_estimate(self, rows: Tensor, material: Material) -> Tensor:

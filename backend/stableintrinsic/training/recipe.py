@@ -1,6 +1,6 @@
 """The recipes of `compact`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..models.compact import CompactConfig
 from .scenes import Mix
@@ -38,26 +38,28 @@ LARGE = CompactConfig(
     pooling_keys=384,
 )
 
+_ON_GPU = Recipe(
+    minutes=18.0,
+    objects_per_step=32,
+    learning_rate=1.5e-3,
+    warm_up_steps=100,
+    weight_decay=0.1,
+    half_precision=True,
+    compiled=True,
+    report_steps=1000,
+    views=6,
+    view_px=128,
+    pixels=6144,
+    staged_views=6,
+    restaged=0.7,
+    workers=14,
+    start_from="compact",
+)
+
 RECIPES = {
     "compact": Recipe(),
-    "compact-gpu": Recipe(
-        minutes=18.0,
-        objects_per_step=32,
-        learning_rate=1.5e-3,
-        warm_up_steps=100,
-        weight_decay=0.1,
-        half_precision=True,
-        compiled=True,
-        report_steps=1000,
-        views=6,
-        view_px=128,
-        pixels=6144,
-        staged_views=6,
-        restaged=0.7,
-        workers=14,
-        start_from="compact",
-        model=LARGE,
-    ),
+    "compact-gpu": _ON_GPU,
+    "compact-large": replace(_ON_GPU, start_from="", model=LARGE),
     "smoke": Recipe(
         steps=30,
         objects_per_step=2,
