@@ -20,7 +20,9 @@ def model_for_backend(model: str) -> str:
         raise ArtistError(f"{catalogue.DOWNLOADS[model]} Click Download, or call that operator, first.")
     if model in catalogue.ESTIMATORS:
         return str(catalogue.download_folder(model, home_folder()))
-    return model if model == "compact" else str(Path(bpy.path.abspath(model)).expanduser().absolute())
+    if model in ("compact", ""):  # the field's X empties it
+        return "compact"
+    return str(Path(bpy.path.abspath(model)).expanduser().absolute())
 
 
 def download(model: str, online: bool = False) -> Job[str]:

@@ -47,7 +47,7 @@ class EstimatePanel(_Sidebar, Panel):
                 column.prop(settings, "refine")
             column.prop(settings, "texture_size")
             column.prop(settings, "model")
-            if settings.model not in ("compact", "supermat"):
+            if settings.model not in ("", "compact", "supermat"):
                 column.prop(settings, "steps")
             own = column.column(heading="Replace Own", align=True)
             own.prop(settings, "replace_roughness", text="Roughness")
