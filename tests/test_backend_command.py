@@ -125,7 +125,8 @@ def test_a_full_gpu_takes_fewer_views_and_then_leaves_it_to_the_cpu(
     monkeypatch.setattr(Compact, "placed", lambda self, name: SmallGpu() if name == "gpu" else self)
     frames = read_capture(capture[0]).frames * 3
     report = estimate(Capture(frames), tmp_path, write_views=False)
-    assert sizes[:2] == [12, 6] and report["device"] == place and "6 views at a time" in report["warnings"][0]
+    assert sizes[:2] == [12, 5]  # the first view goes with each of three batches of the other 11
+    assert report["device"] == place and "6 views at a time" in report["warnings"][0]
 
 
 def test_exposure_changes_neither_the_paint_nor_the_metal(capture, tmp_path):
