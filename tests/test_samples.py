@@ -71,12 +71,11 @@ def test_one_view_and_backgrounds_arrive_as_single_photos_do(data):
     assert not found.meshed[0] and found.scene.mask[0, :, 16].all() | found.scene.mask[0, :, :, 16].all()
 
 
-@pytest.mark.parametrize("tumbled", [0, 1])
-def test_other_views_agree_on_an_unlit_object_and_not_on_a_relit_one(data, tumbled):
+def test_other_views_agree_on_an_unlit_object_and_not_on_a_relit_one(data):
     many = Data(replace(data.recipe, views=8, staged_views=8, view_px=64, shapes=1), Sources(), data.device)
 
     def against_others(**shares):
-        mix = replace(CLEAN, refitted=0, tumbled=tumbled, **shares)
+        mix = replace(CLEAN, refitted=0, tumbled=0.5, **shares)
         images = many.batch(many.pool.at(0) * 3, mix, None, np.random.default_rng(0)).inputs.images
         seen = images[..., -1] > 0
         assert seen.sum() > 0.2 * images[..., 0].sum()

@@ -8,17 +8,20 @@ from torch import Tensor
 
 from ..colour import BRIGHTEST_PAINT, to_log
 from ..geometry.surface import Points
+from ..lighting.shader import Material
 from ..models.interface import metal_logit_of
 from ..photo_set import PhotoSet
 from ..texture.carry import Samples
 from ..texture.fields import SampleField
-from .observations import observe
+from .observations import Observations, observe
 from .solver import Prior, Solver, held_back_psnr
 
 POINTS, LEAST_PHOTOS, HELD_BACK = 24_000, 3, 6
 OBSERVED_PX = 256
 """Photos are compared at this size, at which a camera may be a pixel off in 512."""
 PRIOR = Prior()
+_RELATIVE = torch.tensor([1.0, 1, 1, 1, 0])
+"""Albedo and roughness keep their own fine structure. Metal is decided anew."""
 
 
 @dataclass(frozen=True)
@@ -68,24 +71,15 @@ def refine(photos: PhotoSet, progress: Callable[[float], None], prior: Prior = P
         stage(40, held | True, 0.05, 0.9)
 
     material = solver.render(everything, held | True, final=True)[1]
-    albedo = material.albedo[:, 0]
-    dimming = BRIGHTEST_PAINT / max(float(albedo.amax(1).quantile(0.97)), BRIGHTEST_PAINT)
-    found = torch.cat(
-        [to_log(albedo * dimming), material.roughness[:, 0], metal_logit_of(material.metallic[:, 0] * 3 - 1)],
-        1,
-    )
-    photos.use(
-        _changed(photos.samples, Samples(seen.place, seen.estimate[:, :3], found - seen.estimate * _RELATIVE))
-    )
+    dimming = BRIGHTEST_PAINT / max(float(material.albedo.amax(2).quantile(0.97)), BRIGHTEST_PAINT)
+    photos.use(_changed(photos.samples, seen, replace(material, albedo=material.albedo * dimming)))
     return replace(result, radiance=solver.radiance.detach() / dimming)
 
 
-_RELATIVE = torch.tensor([1.0, 1, 1, 1, 0])
-"""Albedo and roughness keep their own fine structure. Metal is decided anew."""
-
-
-def _changed(views: list[Samples], changes: Samples) -> list[Samples]:
-    field = SampleField(changes)
+def _changed(views: list[Samples], seen: Observations, material: Material) -> list[Samples]:
+    metal_logit = metal_logit_of(material.metallic * 3 - 1)  # past both ends, so that blends stay decided
+    found = torch.cat([to_log(material.albedo), material.roughness, metal_logit], 2)[:, 0]
+    field = SampleField(Samples(seen.place, seen.estimate[:, :3], found - seen.estimate * _RELATIVE))
     return [
         replace(view, correction=view.correction * _RELATIVE + field.at(view.place, view.values[:, :3])[0])
         for view in views
