@@ -33,7 +33,7 @@ def sample(data, seed, **shares):
 
 def test_samples_of_any_mix_are_seeded_and_in_range(data):
     model, mix = read_compact(), Mix(**{field.name: 0.4 for field in fields(Mix)})
-    for seed in range(6):
+    for seed in range(12):
         batch, again = (
             data.batch(data.pool.at(0), mix, model, np.random.default_rng(seed)) for _ in range(2)
         )

@@ -12,13 +12,17 @@ from safetensors.torch import load_file
 from scenes import ball, new_image, textured, two_tone
 from stableintrinsic.cli import main
 from stableintrinsic.errors import UserError
+from stableintrinsic.models.checkpoint import read_compact, save_model
+from stableintrinsic.models.compact import Compact
 from stableintrinsic.training.assets import _blender_uv
 from stableintrinsic.training.batches import Data, Sources
+from stableintrinsic.training.losses import material_losses
 from stableintrinsic.training.pack import read_pack
 from stableintrinsic.training.recipe import RECIPES
 from stableintrinsic.training.recipe_files import read_recipe
 from stableintrinsic.training.staging import PATCHES
 from stableintrinsic.training.trainer import train
+from stableintrinsic.training.validation import CLEAN
 
 TINY = replace(RECIPES["smoke"], steps=4, shapes=2, validation_samples=2)
 
@@ -112,3 +116,14 @@ def test_a_bad_recipe_names_its_fault(tmp_path, text, message):
     (tmp_path / "recipe.toml").write_text(text)
     with pytest.raises(UserError, match=message):
         read_recipe(str(tmp_path / "recipe.toml"))
+
+
+def test_the_large_network_is_stored_whole_and_every_weight_has_a_gradient(tmp_path):
+    model = Compact(RECIPES["compact-large"].model)
+    data = Data(replace(TINY, shapes=1), Sources(), torch.device("cpu"))
+    batch = data.batch(data.pool.at(0), replace(CLEAN, refitted=0), model, np.random.default_rng(0))
+    sum(material_losses(model(batch.inputs), batch.truth).values()).backward()
+    assert all(weight.grad.isfinite().all() for weight in model.parameters())
+    save_model(model, tmp_path)
+    assert read_compact(tmp_path).config == model.config
+    assert (tmp_path / "model.safetensors").stat().st_size < 15 * 2**20

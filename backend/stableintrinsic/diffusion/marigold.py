@@ -22,7 +22,7 @@ class Marigold(LatentEstimator):
         unet: UNet2DConditionModel,
         scheduler: DDIMScheduler,
         prompts: Prompts,
-        target_properties: dict[str, Any],
+        target_properties: Any = None,  # diffusers takes an argument without a default for a model
         default_denoising_steps: int = 4,
         default_processing_resolution: int = 768,
     ) -> None:
