@@ -1,5 +1,6 @@
 """Colour encodings."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -23,3 +24,8 @@ def to_log(linear: Tensor) -> Tensor:
 
 def from_log(log: Tensor) -> Tensor:
     return log.exp() - BLACK_LEVEL
+
+
+def dimming(peaks: Tensor) -> float:
+    """The gain for an albedo whose brightest channels [N] would clip, which erases their detail."""
+    return BRIGHTEST_PAINT / max(float(np.quantile(peaks, 0.97)), BRIGHTEST_PAINT)

@@ -32,8 +32,6 @@ from .images import resize, to_integers, write_hdr, write_png
 from .limits import MOST_STEPS, JobSize
 from .parallel import thread_map
 from .photo_set import PhotoSet
-from .refinement.refine import LEAST_PHOTOS
-from .refinement.refine import refine as refine_photos
 from .texture.baking import Baked, Baker, atlases_of, fill_field, layouts
 from .texture.carry import Samples, encode_maps
 from .texture.fields import SampleField
@@ -214,7 +212,9 @@ class _Job:
             self._bake(capture, asset, SampleField(joined), bake)
 
     def _refine(self, photos: PhotoSet, progress: Callable[[float], None]) -> None:
-        if not (refined := refine_photos(photos, progress)):
+        from .refinement.refine import LEAST_PHOTOS, refine  # most estimates need not wait for its imports
+
+        if not (refined := refine(photos, progress)):
             self.report["warnings"].append(
                 f"Refining needs a mesh and {LEAST_PHOTOS} photos that show it well."
             )

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, pad
 
-from .colour import BRIGHTEST_PAINT, DARKEST_PAINT, from_log, to_log
+from .colour import DARKEST_PAINT, dimming, from_log, to_log
 from .device import OnBestDevice
 from .errors import UserError
 from .geometry.asset import Asset
@@ -50,9 +50,7 @@ def estimate_views(
             replace(own, correction=own.correction - by) for own, by in zip(samples, offsets, strict=True)
         ]
 
-    # An albedo whose bright parts would clip, which erases their detail, is dimmed as a whole.
-    peak = np.quantile(torch.cat([from_log(own.values[:, :3].amax(1)) for own in samples]), 0.97)
-    gain = BRIGHTEST_PAINT / max(float(peak), BRIGHTEST_PAINT)
+    gain = dimming(torch.cat([from_log(own.values[:, :3].amax(1)) for own in samples]))
     for own in samples:
         own.correction[:, :3] = to_log(from_log(own.values[:, :3]) * gain) - own.log_colour
     return samples
@@ -138,11 +136,11 @@ def _with_geometry(estimator: Estimating, plain: Views, views: list[View], asset
     light_fit = directions, transfer, lights, shading_of(transfer, lights)
     projections = torch.stack([camera.projection for camera, _ in seen])
     geometry = Geometry(points.position, points.normal, to_eye, camera_normal, depth, projections, *light_fit)
-    return refitted(estimator, replace(plain, geometry=geometry), visibility)
+    return _refitted(estimator, replace(plain, geometry=geometry), visibility)
 
 
-def refitted(
-    estimator: Estimating, views: Views, visibility: Callable[[Tensor | slice, Tensor], Tensor] | None = None
+def _refitted(
+    estimator: Estimating, views: Views, visibility: Callable[[Tensor | slice, Tensor], Tensor]
 ) -> Views:
     """The first light fit took paint for light. Fit again, once a quick estimate has said what the paint is.
 
@@ -156,8 +154,6 @@ def refitted(
         return views
 
     def sharpened(part: Geometry, rows: Tensor | slice, refit: Callable[[Tensor], Tensor]) -> Geometry:
-        if not visibility:
-            return part
         open_sky = partial(visibility, rows)
         return replace(
             part,

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ..capture import Frame
+from ..capture import MAPS, Frame
 from ..colour import to_srgb
 from ..errors import UserError
 from ..images import read_pixels, resize, unit_range
@@ -51,6 +51,6 @@ class Case:
 
 def packed_truth(shot: Shot, width: int, height: int) -> Tensor:
     """[H,W,5]: sRGB albedo, roughness, metallic."""
-    if missing := {"albedo", "roughness", "metallic"} - set(shot.truth):
+    if missing := set(MAPS) - set(shot.truth):
         raise UserError(f"{shot.frame.image} has no true {min(missing)}. Train on a data set that has.")
-    return torch.cat([shot.truth[key].read(width, height) for key in ("albedo", "roughness", "metallic")], 2)
+    return torch.cat([shot.truth[key].read(width, height) for key in MAPS], 2)

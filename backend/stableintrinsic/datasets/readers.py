@@ -1,4 +1,4 @@
-"""Each data set's layout. docs/paper.md lists them."""
+"""Each data set's layout. docs/evaluation.md lists them."""
 
 import json
 import re

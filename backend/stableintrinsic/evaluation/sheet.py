@@ -6,6 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 from scipy.ndimage import find_objects
 
+from ..capture import MAPS
 from .metrics import Seen
 
 SHEET_CASES, TILE_PX, TITLE_PX, BACKGROUND = 16, 160, 20, (64, 64, 64)
@@ -16,7 +17,7 @@ class Sheet:
         self._tiles: dict[str, dict[int, list[Image.Image]]] = {"truth": {}}
 
     def add(self, title: str, row: int, view: Seen, maps: np.ndarray) -> None:
-        truth = [view.truth.get(key) for key in ("albedo", "roughness", "metallic")]
+        truth = [view.truth.get(key) for key in MAPS]
         self._tiles["truth"][row] = [_tile(view, values) for values in truth]
         self._tiles.setdefault(title, {})[row] = [_tile(view, values) for values in np.split(maps, [3, 4], 2)]
 

@@ -13,7 +13,7 @@ from torch.nn.functional import grid_sample, interpolate, normalize, pad, relu, 
 
 from ..colour import from_log, to_log
 from ..tensors import constant, fused, rows_of
-from .features import Inputs, prepare
+from .features import BASIC_FEATURES, Inputs, prepare
 from .interface import Estimate, Traits, Views
 from .layers import (
     Attention,
@@ -192,7 +192,8 @@ class Compact(nn.Module):
     def estimate(self, views: Views, steps: int = 1, seed: int = 0) -> Estimate:
         order = torch.randperm(len(views.colour), generator=torch.Generator().manual_seed(0))
         device = self.lift.weight.device
-        inputs = Inputs(*(part.to(device) for part in vars(prepare(views, order)).values()))
+        inputs = prepare(views, order, basic=self.config.features <= BASIC_FEATURES)
+        inputs = Inputs(*(part.to(device) for part in vars(inputs).values()))
         maps, unshuffle = self(inputs), order.argsort()
 
         # A material is metal or not as a whole: deciding pixel by pixel would leave blotches.

@@ -12,12 +12,13 @@ from ..lighting.shader import diffuse_transfer, mirror
 from ..tensors import dot, fused, rows_of
 from .interface import Geometry, Views
 
-FEATURES = 40
+FEATURES, BASIC_FEATURES = 40, 24
+"""With `basic`, `prepare` leaves out the later channels, which the bundled model does not read."""
 LIGHT_DIRECTIONS = 64
 BASIS = LIGHT_DIRECTIONS + BOUNCE_LIGHTS + 20
 SAME_POINT = 0.025
 """How near, in radii of the object, the points that two views see must be to count as one."""
-_CUES = 22
+_CUES, _BASIC_CUES = 22, 6
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Inputs:
 
 
 @fused
-def prepare(views: Views, chosen: Tensor, meshed: Tensor | float = 1) -> Inputs:
+def prepare(views: Views, chosen: Tensor, meshed: Tensor | float = 1, basic: bool = False) -> Inputs:
     """The inputs for one object or a batch, with `chosen` [N] indexing the listed pixels.
 
     Objects of a batch for which `meshed` [B,1,1] is 0 are given as if they had no geometry.
@@ -43,14 +44,19 @@ def prepare(views: Views, chosen: Tensor, meshed: Tensor | float = 1) -> Inputs:
     one = torch.ones_like(log_colour[..., :1])
     if geometry is None:
         log_shading = position = camera_normal = torch.zeros_like(log_colour)
-        cues, basis = one.new_zeros(*one.shape[:-1], _CUES), one.new_zeros(*chosen.shape, BASIS)
+        cues, basis = (
+            one.new_zeros(*one.shape[:-1], _BASIC_CUES if basic else _CUES),
+            one.new_zeros(*chosen.shape, BASIS),
+        )
     else:
         log_shading, position, camera_normal = (
             values * meshed for values in (geometry.shading.log(), geometry.position, geometry.camera_normal)
         )
         reflected = mirror(geometry.to_eye, geometry.normal).lerp(geometry.normal, one * views.baked)
-        compared = _against_other_views(views, geometry, log_colour.mean(-1, keepdim=True))
-        cues = torch.cat([*_cues(geometry, reflected), compared], -1) * meshed
+        found = _cues(geometry, reflected, basic)
+        if not basic:
+            found.append(_against_other_views(views, geometry, log_colour.mean(-1, keepdim=True)))
+        cues = torch.cat(found, -1) * meshed
         basis = _basis(geometry, reflected, chosen) * meshed
 
     def centred(values: Tensor) -> Tensor:
@@ -87,7 +93,7 @@ def _opponent(log_rgb: Tensor) -> Tensor:
     return torch.stack([(red + green + blue) / 4, (red - blue) * 1.5, (2 * green - red - blue) * 0.75], -1)
 
 
-def _cues(geometry: Geometry, reflected: Tensor) -> list[Tensor]:
+def _cues(geometry: Geometry, reflected: Tensor, basic: bool) -> list[Tensor]:
     """Depth, occlusion, grazing, the light that mirrors would show, the fit's shadows, and where it is."""
     direct, strength = geometry.transfer[..., DIRECT], geometry.lights[..., DIRECT, :].mean(-1, keepdim=True)
     away, is_open = (reflected @ geometry.directions.mT).sub_(1), direct.sign()
@@ -99,13 +105,18 @@ def _cues(geometry: Geometry, reflected: Tensor) -> list[Tensor]:
         light, open_sky = (lobe.mul_(is_open) @ table / total).split(1, -1)
         return (light + 0.1).log(), open_sky * 2 - 1
 
-    unshadowed = diffuse_transfer(geometry.normal, geometry.directions) @ strength
-    return [
+    cues = [
         geometry.depth,
         direct.sum(-1, keepdim=True) * 3 - 2,
         (1 - dot(reflected, geometry.normal).abs()) ** 3 * 2,
         *mirrored(12),
         torch.ones_like(geometry.depth),
+    ]
+    if basic:
+        return cues
+    unshadowed = diffuse_transfer(geometry.normal, geometry.directions) @ strength
+    return [
+        *cues,
         mirrored(40)[0],
         mirrored(4)[0],
         (unshadowed + 0.1).log(),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ..colour import BRIGHTEST_PAINT, to_log
+from ..colour import dimming, to_log
 from ..geometry.surface import Points
 from ..lighting.shader import Material
 from ..models.interface import metal_logit_of
@@ -71,9 +71,9 @@ def refine(photos: PhotoSet, progress: Callable[[float], None], prior: Prior = P
         stage(40, held | True, 0.05, 0.9)
 
     material = solver.render(everything, held | True, final=True)[1]
-    dimming = BRIGHTEST_PAINT / max(float(material.albedo.amax(2).quantile(0.97)), BRIGHTEST_PAINT)
-    photos.use(_changed(photos.samples, seen, replace(material, albedo=material.albedo * dimming)))
-    return replace(result, radiance=solver.radiance.detach() / dimming)
+    gain = dimming(material.albedo.detach().amax(2))
+    photos.use(_changed(photos.samples, seen, replace(material, albedo=material.albedo * gain)))
+    return replace(result, radiance=solver.radiance.detach() / gain)
 
 
 def _changed(views: list[Samples], seen: Observations, material: Material) -> list[Samples]:

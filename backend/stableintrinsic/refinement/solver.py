@@ -34,7 +34,7 @@ class Prior:
     They shrink as the photos are matched more closely than USUAL_ERROR.
     """
 
-    albedo: float = 0.05  # at each point, after the next two
+    albedo: float = 0.05  # at each point, after `whole` and `each`
     final_albedo: float = 0.4  # in its place for the result, which would otherwise show the shader's errors
     whole: float = 1e-4  # the whole albedo's brightness and tint
     each: float = 1e-3  # each material's

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from ..datasets.readers import find_captures
 from ..errors import UserError
-from ..filters import neighbours
 from ..models.features import Inputs, prepare
 from ..models.interface import Estimate
 from ..parallel import thread_map_alone
@@ -20,6 +19,7 @@ from ..tensors import rows_of
 from .assets import Assets
 from .captures import captured_scene, load_capture, object_name
 from .dice import Dice
+from .filters import neighbours
 from .fitting import fitted_views
 from .pack import read_pack
 from .painting import Painter

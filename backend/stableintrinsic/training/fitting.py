@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..filters import halved
 from ..geometry.cameras import sphere_directions
 from ..lighting.fit import fit_lights, light_under, shading_of, shadowed_transfer
 from ..lighting.shader import diffuse_transfer
@@ -15,6 +14,7 @@ from ..models.features import LIGHT_DIRECTIONS, Inputs, prepare
 from ..models.interface import Estimate, Geometry, Views
 from ..tensors import fused, fusing, rows_of
 from .dice import Dice
+from .filters import halved
 from .samples import Samples, in_views
 from .scenes import KEY_LIGHTS, Mix
 

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from ..filters import blurred
 from ..lighting.shader import Material, diffuse_transfer, gather_light, shade, shade_head_on
 from ..lighting.sky import Sky
 from ..tensors import dot, fused
 from .dice import Dice
+from .filters import blurred
 from .painting import Painter, Spots
 from .scenes import KEY_LIGHTS, Mix, Scene
 from .skies import Skies

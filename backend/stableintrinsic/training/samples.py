@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..filters import blurred, neighbours
 from ..geometry.cameras import relate
 from ..tensors import fusing, rows_of
 from .dice import Dice
+from .filters import blurred, neighbours
 from .painting import Painter
 from .photography import backdrop, exposure, record, through_jpeg, uneven_exposure
 from .relighting import rippled

@@ -7,7 +7,7 @@ import torch
 from accelerate import Accelerator
 
 from ...datasets.objects import split
-from ...diffusion.folders import starting_point
+from ...diffusion.folders import IDARB_STEPS, starting_point
 from ...diffusion.pipeline import StableIntrinsicPipeline
 from ...diffusion.untrained import new_detail_network, random_pipeline
 from ...errors import UserError
@@ -18,7 +18,6 @@ from .generated import generate
 from .recipes import STAGES, PaperRecipe
 from .task import PaperTask
 
-MULTI_STEPS = 50
 _FINISHED = "finished"
 
 
@@ -73,7 +72,7 @@ def _pipeline(recipe: PaperRecipe, stage: str, start: str) -> StableIntrinsicPip
     with loading(start):
         old = starting_point(model_folder(start)) if start else random_pipeline(recipe.model)
     din = (old.din or new_detail_network(old.vae, recipe.model)) if stage == "detail" else None
-    steps = MULTI_STEPS if stage == "multi_step" else 1
+    steps = IDARB_STEPS if stage == "multi_step" else 1
     return StableIntrinsicPipeline(
         old.vae, old.unet, old.scheduler, old.prompts, din, recipe.model.view_px, steps
     )

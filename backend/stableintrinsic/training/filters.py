@@ -5,7 +5,7 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from .tensors import fused
+from ..tensors import fused
 
 
 @fused
