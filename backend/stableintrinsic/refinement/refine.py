@@ -49,15 +49,13 @@ def refine(photos: PhotoSet, progress: Callable[[float], None], prior: Prior = P
 
     # The last photos of the order add the least to the coverage.
     held = torch.arange(count) >= count - max(1, count // HELD_BACK)
-    everything = torch.arange(len(seen.place))
     with torch.inference_mode(False), torch.enable_grad():
-        solver = Solver(seen[everything], count, prior)
+        solver = Solver(seen[torch.arange(len(seen.place))], count, prior)  # a copy that may enter gradients
 
         def stage(steps: int, used: Tensor, rate: float, share: float) -> float:
             progress(share)
             solver.fit(steps, used, rate)
-            with torch.no_grad():
-                return held_back_psnr(solver.seen, solver.render(everything, used, final=True)[0], held)
+            return held_back_psnr(solver.seen, solver.render(used)[0], held)
 
         before, light = stage(80, ~held, 0.12, 0.3), solver.radiance.detach()
         solver.free = True
@@ -70,8 +68,8 @@ def refine(photos: PhotoSet, progress: Callable[[float], None], prior: Prior = P
             return result
         stage(40, held | True, 0.05, 0.9)
 
-    material = solver.render(everything, held | True, final=True)[1]
-    gain = dimming(material.albedo.detach().amax(2))
+    material = solver.render(held | True)[1]
+    gain = dimming(material.albedo.amax(2))
     photos.use(_changed(photos.samples, seen, replace(material, albedo=material.albedo * gain)))
     return replace(result, radiance=solver.radiance.detach() / gain)
 

@@ -17,10 +17,11 @@ from ..geometry.cameras import sphere_directions
 from ..lighting.shader import Material, reflect
 from ..lighting.sky import SKY_ROWS, Sky
 from ..models.interface import decide_metal
+from .evenness import Evenness
 from .observations import DIRECTIONS, Observations
 
 MATERIALS = 16
-POINTS_A_STEP = 1500
+POINTS_A_STEP = 1000
 USUAL_ERROR = 2e-3
 CLIPPED, DARKEST_METAL = 0.97, 0.15
 TOLERANCE = 0.04
@@ -34,11 +35,14 @@ class Prior:
     They shrink as the photos are matched more closely than USUAL_ERROR.
     """
 
-    albedo: float = 0.05  # at each point, after `whole` and `each`
-    final_albedo: float = 0.4  # in its place for the result, which would otherwise show the shader's errors
+    albedo: float = 0.05  # at each point, after `whole`, `each`, `veil` and `even`
+    final_albedo: float = 1.5  # in its place for the result, which would otherwise show the shader's errors
     whole: float = 1e-4  # the whole albedo's brightness and tint
     each: float = 1e-3  # each material's
+    veil: float = 1e-4  # the reflection that the estimator left in each material, or took too much of
+    even: float = 1e-3  # of `Evenness`
     roughness: float = 0.002
+    matte: float = 3e-4  # favours the rougher, as gloss under a blurred sky can mimic any roughness
     metallic: float = 0.0003
     alike: float = 0.001  # of the differences in those two between materials that look alike
 
@@ -49,6 +53,7 @@ class Solver(nn.Module):
         self.seen, self.prior, self.directions = seen, prior, sphere_directions(DIRECTIONS)
         self.membership, self.kinship = _materials(seen)
         self.albedo = from_log(seen.estimate[:, None, :3]).clamp(0, 1)
+        self.evenness = Evenness(self.albedo[:, 0], seen.transfer)
         self.estimated = torch.cat([seen.estimate[:, 3:4], decide_metal(seen.estimate[:, 4:])], 1)
         self.level = float(
             (seen.colour * seen.weight).sum() / ((self.albedo + 0.04) * seen.weight).sum() + 1e-6
@@ -60,6 +65,7 @@ class Solver(nn.Module):
         self.exposure = nn.Parameter(torch.zeros(photos, 4))
         self.change = nn.Parameter(torch.zeros(MATERIALS + 1, 2))  # first of the whole, then of each material
         self.repaint = nn.Parameter(torch.zeros(MATERIALS + 1, 4))
+        self.veil = nn.Parameter(torch.zeros(MATERIALS + 1, 1))
         self.chance, self.free, self.decided = torch.Generator().manual_seed(0), False, False
 
     @property
@@ -82,28 +88,39 @@ class Solver(nn.Module):
             self._loss(rows, used).backward()
             optimiser.step()
 
-    def render(self, rows: Tensor, used: Tensor, final: bool = False) -> tuple[Tensor, Material]:
+    def render(self, used: Tensor) -> tuple[Tensor, Material]:
         """The points' colours [P,L,3] in all their photos, with the albedo that suits the `used` ones."""
-        seen, sky = self.seen[rows], Sky.from_radiance(self.radiance)
+        with torch.no_grad():
+            return self._render(torch.arange(len(self.albedo)), self.seen, used, self.prior.final_albedo)
+
+    def _render(self, rows: Tensor, seen: Observations, used: Tensor, hold: float) -> tuple[Tensor, Material]:
+        sky = Sky.from_radiance(self.radiance)
         roughness, metallic = self._surface(rows)[:, None].split(1, 2)
         irradiance = (seen.transfer @ sky.lights(self.directions))[:, None] + seen.bounce
         white, black = reflect(roughness, metallic, seen.normal, seen.to_eye, irradiance, seen.mirrored, sky)
         exposure = self.exposure - self.exposure[used].mean(0)
         gain = (exposure[:, :1] * 0.2 + exposure[:, 1:] * 0.03).exp()[seen.photo]
-        slope, offset, albedo = white * gain, black * gain, self.albedo[rows]
+        slope, offset, albedo = white * gain, black * gain, self._unveiled(rows)
         if self.free:
-            paint, hold = self._repainted(rows), self.prior.final_albedo if final else self.prior.albedo
+            paint = self._repainted(rows)
             albedo = self._best_albedo(seen, slope * paint, offset, albedo, used, hold) * paint
         return albedo * slope + offset, Material(albedo, roughness, metallic)
 
+    def _unveiled(self, rows: Tensor) -> Tensor:
+        return (self.albedo[rows] - 0.01 * self._by_material(self.veil, rows)[:, None]).clamp(min=0)
+
     def _repainted(self, rows: Tensor) -> Tensor:
-        """The gains [P,1,3] by which the estimator missed the colour of the whole and of each material."""
-        log = (self.repaint[:1] + self.membership[rows] @ self.repaint[1:]) * self.free
-        return (log[:, None, :1] * 0.3 + log[:, None, 1:] * 0.12).exp()
+        """The gains [P,1,3] by which the estimator missed the whole, each material, and the light."""
+        log = self._by_material(self.repaint, rows)
+        return (log[:, :1] * 0.3 + log[:, 1:] * 0.12 + self.evenness.log_gain(rows) * self.free).exp()[
+            :, None
+        ]
+
+    def _by_material(self, changes: Tensor, rows: Tensor) -> Tensor:
+        return (changes[:1] + self.membership[rows] @ changes[1:]) * self.free
 
     def _surface(self, rows: Tensor) -> Tensor:
-        change = (self.change[:1] + self.membership[rows] @ self.change[1:]) * 0.2 * self.free
-        roughness, metallic = (self.estimated[rows] + change).split(1, 1)
+        roughness, metallic = (self.estimated[rows] + self._by_material(self.change, rows) * 0.2).split(1, 1)
         if self.decided:
             metallic = ((metallic.detach() - 0.5) * 5 + 0.5).clamp(0, 1)
         inside = torch.cat([roughness.clamp(0.05, 1), metallic.clamp(0, 1)], 1)
@@ -114,7 +131,7 @@ class Solver(nn.Module):
         self, seen: Observations, slope: Tensor, offset: Tensor, prior: Tensor, used: Tensor, firmness: float
     ) -> Tensor:
         weight = _shares(seen, used) * (1 - 0.9 * (seen.colour > CLIPPED))
-        hold = firmness * _srgb_slope(prior) ** 2 + 1e-4
+        hold = firmness * _srgb_slope(prior.detach()) ** 2 + 1e-4
 
         def solved(trust: Tensor) -> Tensor:
             pull = (trust * slope * (seen.colour - offset)).sum(1, keepdim=True) + hold * prior
@@ -127,7 +144,8 @@ class Solver(nn.Module):
         return solved(trust)
 
     def _loss(self, rows: Tensor, used: Tensor) -> Tensor:
-        seen, (colour, material) = self.seen[rows], self.render(rows, used)
+        seen = self.seen[rows]
+        colour, material = self._render(rows, seen, used, self.prior.albedo)
         error = _error(colour, seen.colour).square().mean(2, keepdim=True)
         photos = (
             (2 * TOLERANCE**2 * ((1 + error / TOLERANCE**2).sqrt() - 1) * _shares(seen, used)).sum(1).mean()
@@ -143,8 +161,8 @@ class Solver(nn.Module):
         )
 
     def _from_estimate(self, rows: Tensor, material: Material) -> Tensor:
-        prior, expected = self.prior, self.albedo[rows]
-        albedo = (material.albedo / self._repainted(rows) - expected) * _srgb_slope(expected)
+        prior, expected = self.prior, self._unveiled(rows)
+        albedo = (material.albedo / self._repainted(rows) - expected) * _srgb_slope(self.albedo[rows])
         surface, shares = torch.cat([material.roughness, material.metallic], 2)[:, 0], self.membership[rows]
         roughness, metallic = (surface - self.estimated[rows]).T
         each = shares.T @ surface / (shares.sum(0)[:, None] + 1e-3)
@@ -152,8 +170,11 @@ class Solver(nn.Module):
             ((each - each[:, None]).square().sum(2) * self.kinship).sum() * prior.alike
             + albedo.square().mean() * prior.albedo
             + self.repaint[0].square().mean() * prior.whole
-            + (self.membership[rows] @ self.repaint[1:].square()).mean() * prior.each
+            + (shares @ self.repaint[1:].square()).mean() * prior.each
             + (roughness.square().mean() + 3 * roughness.var()) * prior.roughness
+            + self.evenness.loss(rows) * prior.even
+            - roughness.mean() * prior.matte
+            + (self.veil[0, 0].square() * 0.3 + (shares @ self.veil[1:].square()).mean()) * prior.veil
             + metallic.square().mean() * prior.metallic
         )
 
