@@ -11,7 +11,23 @@ from diffusers import (
     UNet2DConditionModel,
 )
 from safetensors.torch import save_file
-from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
+from tokenizers.pre_tokenizers import Whitespace
+from transformers import (
+    CLIPImageProcessorPil,
+    CLIPTextConfig,
+    CLIPTextModel,
+    CLIPTokenizer,
+    CLIPVisionConfig,
+    Dinov2Config,
+    Dinov2Model,
+    LlamaConfig,
+    LlavaConfig,
+    LlavaForConditionalGeneration,
+    LlavaProcessor,
+    PreTrainedTokenizerFast,
+)
 
 from stableintrinsic.diffusion.multi_view import MultiViewUNet
 
@@ -104,3 +120,60 @@ def supermat(folder):
 
 def marigold_lighting(folder):
     return marigold(folder, LIGHTING)
+
+
+def dinov2(folder):
+    torch.manual_seed(0)
+    Dinov2Model(Dinov2Config(hidden_size=8, num_hidden_layers=2, num_attention_heads=1)).save_pretrained(
+        folder
+    )
+
+
+def _words():
+    known = ["?", "<image>", "Red", "Green", "Yes", "No"]
+    words = Tokenizer(WordLevel({word: n for n, word in enumerate(known)}, "?"))
+    words.pre_tokenizer = Whitespace()
+    return PreTrainedTokenizerFast(
+        tokenizer_object=words, additional_special_tokens=["<image>"], pad_token="?"
+    )
+
+
+def vision_language(folder):
+    """A LLaVA, which is another family than the default judge's."""
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 1}
+    vision = CLIPVisionConfig(image_size=128, patch_size=32, **sizes)
+    text = LlamaConfig(vocab_size=6, initializer_range=0.2, **sizes)
+    config = LlavaConfig(vision_config=vision, text_config=text, image_token_index=1)
+    LlavaForConditionalGeneration(config).save_pretrained(folder)
+    LlavaProcessor(
+        CLIPImageProcessorPil(size={"shortest_edge": 128}, crop_size=128),
+        _words(),
+        patch_size=32,
+        vision_feature_select_strategy="default",
+        num_additional_image_tokens=1,
+        chat_template="<image> {{ messages[0].content[1].text }}",
+    ).save_pretrained(folder)
+
+
+def internvl(folder):
+    """Code of its own with InternVL's `chat`, which names the marker that is further left."""
+    (folder / "modeling_internvl_chat.py").write_text(f"""
+import pathlib, torch, transformers
+class Config(transformers.PretrainedConfig):
+    model_type = "stand_in"
+class Model(transformers.PreTrainedModel):
+    config_class = Config
+    def __init__(self, config):
+        super().__init__(config)
+        self.weight = torch.nn.Parameter(torch.zeros(1))
+        self.post_init()
+    def chat(self, tokenizer, pixels, question, settings):
+        pathlib.Path({str(folder / "ran")!r}).write_text(question)
+        red, green = (((pixels[0, n] > 2.2) & (pixels[0, 2] < -1.8)).nonzero()[:, 1].min() for n in (0, 1))
+        return "The " + ("Red" if red < green else "green") + " point is nearer than the red or green one."
+""")
+    classes = {"AutoConfig": "modeling_internvl_chat.Config", "AutoModel": "modeling_internvl_chat.Model"}
+    (folder / "config.json").write_text(json.dumps({"model_type": "stand_in", "auto_map": classes}))
+    save_file({"weight": torch.zeros(1)}, folder / "model.safetensors")
+    _words().save_pretrained(folder)

@@ -62,6 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument(
         "--training-list", type=Path, metavar="FILE", help="IDArb's, of the objects to train on"
     )
+    train.add_argument("--photos", type=Path, metavar="DIR", help="unlabelled, for a reasonx recipe")
     train.set_defaults(run=_train)
 
     add = (evaluate := verbs.add_parser("evaluate", help="compare models on the same images")).add_argument
@@ -74,7 +75,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--no-geometry", action="store_true", help="use the images alone, though there is a mesh")
     add("--raw", action="store_true", help="score the networks' own output, without the images' detail")
     add("--scale-each-view", action="store_true", help="fit the albedo's brightness to each view")
+    add("--lpips", action="store_true", help="add LPIPS, which downloads VGG-16 (530 MB)")
+    add("--judge", default="", metavar="DIR|internvl", help="add the agreement with a ReasonX judge")
     evaluate.set_defaults(run=_evaluate)
+    for verb in (train, evaluate):
+        verb.add_argument("--trust-remote-code", action="store_true", help="let a judge run code of its own")
 
     download = verbs.add_parser("download", help="fetch a public model")
     download.add_argument("model", choices=DOWNLOADS)
@@ -104,9 +109,15 @@ def _evaluate(args: argparse.Namespace) -> None:
     entries, models = split(args.datasets, args.training_list)[1], args.model or ["compact"]
     for model in set(models) & set(ESTIMATORS):
         _fetched(model)
-    protocol = Protocol(args.seeds, not args.no_geometry, args.raw, args.scale_each_view)
+    protocol = Protocol(
+        args.seeds, not args.no_geometry, args.raw, args.scale_each_view, args.lpips, args.judge
+    )
     result = evaluate(
-        entries, [Contender(model, model, args.steps) for model in models], protocol, args.output
+        entries,
+        [Contender(model, model, args.steps) for model in models],
+        protocol,
+        args.output,
+        args.trust_remote_code,
     )
     _warn(result)
     print(table(result))
@@ -153,6 +164,14 @@ def _train(args: argparse.Namespace) -> None:
     from .training.recipe_files import read_recipe
     from .training.trainer import train
 
-    sources = Sources(args.data, args.captures, args.validation, args.dataset, args.training_list)
+    sources = Sources(
+        args.data,
+        args.captures,
+        args.validation,
+        args.dataset,
+        args.training_list,
+        args.photos,
+        args.trust_remote_code,
+    )
     finished = train(read_recipe(args.recipe), args.output, sources, args.stop_after)
     print(f"Finished: use --model {args.output}" if finished else "Stopped. The same command resumes.")

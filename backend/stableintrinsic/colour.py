@@ -29,3 +29,13 @@ def from_log(log: Tensor) -> Tensor:
 def dimming(peaks: Tensor) -> float:
     """The gain for an albedo whose brightest channels [N] would clip, which erases their detail."""
     return BRIGHTEST_PAINT / max(float(np.quantile(peaks, 0.97)), BRIGHTEST_PAINT)
+
+
+def luma(rgb: Tensor) -> Tensor:
+    return rgb @ rgb.new_tensor([[0.299], [0.587], [0.114]])
+
+
+def imagenet_normalised(srgb: Tensor) -> Tensor:
+    """An image [H,W,3] as pretrained vision models take it, [1,3,H,W]."""
+    mean, spread = srgb.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+    return ((srgb - mean) / spread).permute(2, 0, 1)[None]

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from ..capture import MAPS, Frame
 from ..colour import to_srgb
@@ -22,9 +24,7 @@ class Layer:
 
     def read(self, width: int, height: int) -> Tensor:
         """sRGB albedo [H,W,3], or linear values [H,W,1]."""
-        pixels = read_pixels(self.file)
-        if pixels.ndim != 3 or abs(pixels.shape[1] / len(pixels) * height / width - 1) > 0.02:
-            raise UserError(f"{self.file} has another shape than its image. Restore it.")
+        pixels = self._pixels(width, height)
         if self.channel is not None:
             values = unit_range(pixels[..., self.channel, None])
         else:
@@ -32,11 +32,35 @@ class Layer:
             values = to_srgb(values) if pixels.dtype.kind == "f" else values
         return resize(values.clamp(0, 1) ** self.power, width, height)
 
+    def _pixels(self, width: int, height: int) -> np.ndarray:
+        pixels = read_pixels(self.file)
+        if pixels.ndim != 3 or abs(pixels.shape[1] / len(pixels) * height / width - 1) > 0.02:
+            raise UserError(f"{self.file} has another shape than its image. Restore it.")
+        return pixels
+
+
+class ShapeLayer(Layer):
+    """A depth, in its `channel`, or a normal, stored as half of itself plus a half. Black is unknown."""
+
+    def read(self, width: int, height: int) -> Tensor:
+        pixels = self._pixels(width, height)
+        values = unit_range(pixels[..., :3]) * torch.from_numpy(np.isfinite(pixels[..., :3]))
+        values = interpolate(values.permute(2, 0, 1)[None], (height, width), mode="nearest-exact")[0].permute(
+            1, 2, 0
+        )
+        return (values * 2 - 1) * values.any(2, keepdim=True) if self.channel is None else values[..., :1]
+
+
+def capture_layer(key: str, file: Path) -> Layer:
+    kind = Layer if key in MAPS else ShapeLayer
+    return kind(file, None if key in ("albedo", "normal") else 0)
+
 
 @dataclass(frozen=True)
 class Shot:
     frame: Frame
     truth: dict[str, Layer] = field(default_factory=dict)
+    judgements: Path | None = None  # which of two points people found darker, as IIW stores it
 
 
 @dataclass(frozen=True)

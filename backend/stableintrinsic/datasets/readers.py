@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..capture import INDEX_FILE, CaptureError, Frame, read_capture, read_frame
+from ..capture import IMAGE_SUFFIXES, INDEX_FILE, CaptureError, Frame, read_capture, read_frame
 from ..errors import UserError
-from .cases import Case, Layer, Shot
+from .cases import Case, Layer, Shot, capture_layer
 
 TEST_VIEWS = 4
 
@@ -135,6 +135,21 @@ class MitIntrinsic(Reader):
         return [[Shot(frame, {"albedo": Layer(folder / "reflectance.png", power=1 / 2.2)})]]
 
 
+class Photos(Reader):
+    """Each photo is an object, with no truth."""
+
+    def folders(self) -> list[Path]:
+        return find_photos(self.root)
+
+    def shots(self, folder: Path) -> list[list[Shot]]:
+        return [[Shot(Frame(folder))]]
+
+
+class IntrinsicImagesInTheWild(Photos):
+    def shots(self, folder: Path) -> list[list[Shot]]:
+        return [[Shot(Frame(folder), judgements=folder.with_suffix(".json"))]]
+
+
 class Captures(Reader):
     """Our own format. Captures without frames, such as scans, are passed over."""
 
@@ -148,12 +163,7 @@ class Captures(Reader):
 
     def shots(self, folder: Path) -> list[list[Shot]]:
         return [
-            [
-                Shot(
-                    frame,
-                    {key: Layer(file, None if key == "albedo" else 0) for key, file in frame.truth.items()},
-                )
-            ]
+            [Shot(frame, {key: capture_layer(key, file) for key, file in frame.truth.items()})]
             for frame in read_capture(folder).frames
         ]
 
@@ -174,6 +184,8 @@ READERS: dict[str, type[Reader]] = {
     "shiny": ShinyBlender,
     "orb": StanfordOrb,
     "mit": MitIntrinsic,
+    "iiw": IntrinsicImagesInTheWild,
+    "photos": Photos,
     "captures": Captures,
 }
 
@@ -192,11 +204,22 @@ def open_dataset(text: str) -> Reader:
 
 def find_captures(folder: Path) -> list[Path]:
     """The captures under `folder`, but for hidden ones, which are still being rendered."""
-    found = [index.parent for index in sorted(folder.rglob(INDEX_FILE))]
-    found = [path for path in found if not any(part[0] == "." for part in path.relative_to(folder).parts)]
+    found = _unhidden([index.parent for index in sorted(folder.rglob(INDEX_FILE))], folder)
     if not found:
         raise UserError(f"{folder} holds no captures. Render some with the 'dataset' command.")
     return found
+
+
+def find_photos(folder: Path) -> list[Path]:
+    """The images under `folder`, at any depth, but for hidden ones."""
+    found = [file for file in sorted(folder.rglob("*")) if file.suffix.lower() in IMAGE_SUFFIXES]
+    if not (found := _unhidden(found, folder)):
+        raise UserError(f"{folder} holds no photos. Name a folder of PNG, JPEG, TIFF or EXR files.")
+    return found
+
+
+def _unhidden(paths: list[Path], folder: Path) -> list[Path]:
+    return [path for path in paths if not any(part[0] == "." for part in path.relative_to(folder).parts)]
 
 
 def _json(file: Path) -> Any:

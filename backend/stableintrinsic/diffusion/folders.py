@@ -46,7 +46,11 @@ def load_pipeline(folder: Path) -> LatentEstimator:
         settings = {
             key: value for key, value in index.items() if key.startswith(("target_", "default_")) and value
         }
-        return Marigold(*parts, Prompts.encoded(folder, [""], padded=False), **settings)
+        tuned = index["_class_name"] == Marigold.__name__
+        prompts = (
+            load_part(Prompts, folder / "prompts") if tuned else Prompts.encoded(folder, [""], padded=False)
+        )
+        return Marigold(*parts, prompts, **settings)
     if "DR2D" in str(config := read_config(folder / "unet/config.json")):
         unet = idarb_unet(config, read_weights(folder / "unet/diffusion_pytorch_model.safetensors"))
         scheduler = _scheduler(folder, timestep_spacing="trailing")  # or one step would start at t = 1

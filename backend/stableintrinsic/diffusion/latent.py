@@ -88,9 +88,15 @@ class LatentEstimator(DiffusionPipeline):
         return self.vae.decode(latents / self.vae.config.scaling_factor).sample / 2 + 0.5
 
     def estimate(self, views: Views, steps: int = 1, seed: int = 0) -> Estimate:
+        chance = torch.Generator().manual_seed(seed)
+        return self.estimate_of(self(self.images_of(views), views.eyes, steps, chance), views)
+
+    def images_of(self, views: Views) -> Tensor:
         images = torch.full((*views.mask.shape, 3), self.background)
         images[views.mask] = to_srgb(views.colour).clamp(0, 1)
-        maps = self(images.permute(0, 3, 1, 2), views.eyes, steps, torch.Generator().manual_seed(seed))
+        return images.permute(0, 3, 1, 2)
+
+    def estimate_of(self, maps: Tensor, views: Views) -> Estimate:
         return self.interpret(maps.cpu().permute(0, 3, 4, 1, 2)[views.mask])
 
     def placed(self, device: str) -> "LatentEstimator":

@@ -38,6 +38,7 @@ class Marigold(LatentEstimator):
             default_processing_resolution,
             gives_material="material" in self.names,
             published_steps=default_denoising_steps,
+            also_gives=("irradiance",) * ("shading" in self.names),
         )
 
     @property
@@ -45,9 +46,10 @@ class Marigold(LatentEstimator):
         return len(self.names)
 
     def predict(self, noisy: Tensor, timestep: Tensor, condition: Tensor, eyes: Tensor | None) -> Tensor:
-        rows = torch.cat([condition[:, :, None], noisy], 2).flatten(2, 3).flatten(0, 1)
-        answers = [self.unet(row[None], timestep, self.prompts.embeddings).sample for row in rows]
-        return torch.cat(answers).reshape(noisy.shape)
+        rows = torch.cat([condition[:, :, None], noisy], 2).flatten(2, 3)
+        text = self.prompts.embeddings.expand(len(rows), -1, -1)
+        answers = [self.unet(view, timestep, text).sample for view in rows.unbind(1)]
+        return torch.stack(answers, 1).reshape(noisy.shape)
 
     def interpret(self, maps: Tensor) -> Estimate:
         found = dict(zip(self.names, maps.unbind(1), strict=True))
@@ -58,4 +60,5 @@ class Marigold(LatentEstimator):
             if "material" in found
             else torch.tensor([0.5, 0]).expand(len(maps), 2)
         )
-        return Estimate(albedo, material[:, :1], metal_logit_of(material[:, 1:2]), found.get("shading"))
+        light = {"irradiance": found.get("shading"), "residual": found.get("residual")}
+        return Estimate(albedo, material[:, :1], metal_logit_of(material[:, 1:2]), **light)

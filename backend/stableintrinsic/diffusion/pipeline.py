@@ -40,7 +40,10 @@ class StableIntrinsicPipeline(LatentEstimator):
         super().__init__()
         self.register_modules(vae=vae, unet=unet, scheduler=scheduler, prompts=prompts, din=din)
         self.register_to_config(view_px=view_px, published_steps=published_steps, version=version)
-        self.traits = Traits(view_px, keeps_detail=din is not None, published_steps=published_steps)
+        more = ("normal",) * ("normal" in self.tasks)
+        self.traits = Traits(
+            view_px, keeps_detail=din is not None, published_steps=published_steps, also_gives=more
+        )
 
     @property
     def tasks(self) -> list[str]:

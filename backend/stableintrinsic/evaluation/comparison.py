@@ -10,10 +10,14 @@ import numpy as np
 from tqdm import tqdm
 
 from ..datasets.objects import Entry
-from ..device import OnBestDevice
+from ..device import OnBestDevice, best_device
 from ..errors import UserError
+from ..judging.answers import CachedJudge
+from ..judging.folders import load_judge
 from ..limits import MOST_STEPS
 from ..models.loading import check_model
+from .decomposition import Examiners
+from .lpips import Lpips
 from .metrics import mean_row
 from .scoring import NOTHING, Protocol, score
 from .sheet import SHEET_CASES, Sheet
@@ -27,7 +31,11 @@ class Contender:
 
 
 def evaluate(
-    entries: Sequence[Entry], contenders: Sequence[Contender], protocol: Protocol, output: Path
+    entries: Sequence[Entry],
+    contenders: Sequence[Contender],
+    protocol: Protocol,
+    output: Path,
+    trust_remote_code: bool = False,
 ) -> dict[str, Any]:
     """Writes `evaluation.json`, `table.txt` and `sheet.png` after each model, and gives the first."""
     if not all(0 <= contender.steps <= MOST_STEPS for contender in contenders):
@@ -38,6 +46,12 @@ def evaluate(
         )
     for contender in contenders:
         check_model(contender.model)
+    examiners = Examiners(
+        Lpips(best_device()) if protocol.lpips else None,
+        CachedJudge(load_judge(protocol.judge, best_device(), trust_remote_code), output)
+        if protocol.judge
+        else None,
+    )
     output.mkdir(parents=True, exist_ok=True)
     result: dict[str, Any] = {
         "protocol": asdict(protocol) | {"text": str(protocol)},
@@ -52,7 +66,7 @@ def evaluate(
         rows, seconds = [], []
         for index, entry in enumerate(tqdm(entries, contender.title, unit="object", disable=None)):
             with entry.named():
-                scored = score(entry.reader.case(entry.name), model, protocol)
+                scored = score(entry.reader.case(entry.name), model, protocol, examiners)
             rows.append(scored.figures)
             seconds.append(scored.seconds)
             if index < SHEET_CASES:

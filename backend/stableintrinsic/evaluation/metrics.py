@@ -1,13 +1,20 @@
 """The figures of one case. Maps are [H,W,5]: sRGB albedo, roughness and metallic."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
+import torch
 from scipy.ndimage import find_objects
 from scipy.spatial import cKDTree
 
+from ..colour import to_linear
+from .standard import lmse, whdr
+
 MOST_DB = 100.0
+Perceived = Callable[[np.ndarray, np.ndarray], float | None]
 
 
 @dataclass(frozen=True)
@@ -18,21 +25,26 @@ class Seen:
     colour: np.ndarray  # [H,W,3], sRGB
     truth: dict[str, np.ndarray]
     places: np.ndarray  # [H,W,3]: on the mesh, NaN off it; without one, a place that no other view has
+    judgements: dict[str, Any] | None = None  # as in IIW's files
 
 
-def accuracy(views: list[Seen], found: list[np.ndarray], scale_each_view: bool) -> dict[str, float]:
+def accuracy(
+    views: list[Seen], found: list[np.ndarray], scale_each_view: bool, lpips: Perceived | None = None
+) -> dict[str, float]:
     """Means over the views."""
     rows: list[dict[str, float]] = [{} for _ in views]
     for row, view, maps in zip(rows, views, found, strict=True):
         for index, key in enumerate(("roughness", "metallic"), 3):
             if key in view.truth:
                 row[f"{key}_mse"] = np.mean((maps[..., index] - view.truth[key][..., 0])[view.mask] ** 2)
+        if view.judgements:
+            row |= _known(whdr=whdr(_linear(maps[..., :3]), view.judgements))
     if all("albedo" in view.truth for view in views):
         pairs = [(m[v.mask, :3], v.truth["albedo"][v.mask]) for v, m in zip(views, found, strict=True)]
         scales = [best_scale(*pair) for pair in pairs]
         shared = best_scale(*map(np.concatenate, zip(*pairs, strict=True)))
         for row, view, maps, scale in zip(rows, views, found, scales, strict=True):
-            row |= _albedo_figures(view, maps[..., :3], scale if scale_each_view else shared)
+            row |= _albedo_figures(view, maps[..., :3], scale if scale_each_view else shared, lpips)
             if len(views) > 1:
                 row["view_drift"] = abs(np.log(max(scale, 1e-9) / max(shared, 1e-9)))
     return mean_row(rows)
@@ -87,15 +99,36 @@ def ssim(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.mean(light * (2 * (ab - a * b) + 0.03**2) / (aa - a**2 + bb - b**2 + 0.03**2)))
 
 
-def _albedo_figures(view: Seen, albedo: np.ndarray, scale: float) -> dict[str, float]:
-    mask, box = view.mask, find_objects(view.mask.astype(int))[0]
-    truth, scaled = (image * mask[..., None] for image in (view.truth["albedo"], (albedo * scale).clip(0, 1)))
-    return {
-        "psnr": psnr((scaled - truth)[mask]),
-        "psnr_crop": psnr((scaled - truth)[box]),
-        "psnr_unscaled": psnr((albedo - truth)[mask]),
-        "ssim": ssim(scaled[box], truth[box]),
-    }
+def likeness(
+    image: np.ndarray, truth: np.ndarray, mask: np.ndarray, lpips: Perceived | None
+) -> dict[str, float]:
+    box = find_objects(mask.astype(int))[0]
+    image, truth = (values.clip(0, 1) * mask[..., None] for values in (image, truth))
+    return _known(
+        psnr=psnr((image - truth)[mask]),
+        psnr_crop=psnr((image - truth)[box]),
+        rmse=float(np.sqrt(np.mean((image - truth)[mask] ** 2))),
+        ssim=ssim(image[box], truth[box]),
+        lpips=lpips(image[box], truth[box]) if lpips else None,
+    )
+
+
+def _albedo_figures(
+    view: Seen, albedo: np.ndarray, scale: float, lpips: Perceived | None
+) -> dict[str, float]:
+    mask, truth = view.mask, view.truth["albedo"]
+    return likeness(albedo * scale, truth, mask, lpips) | _known(
+        psnr_unscaled=psnr((albedo - truth)[mask]),
+        lmse=lmse(_linear(albedo).mean(2), _linear(truth).mean(2), mask),
+    )
+
+
+def _linear(srgb: np.ndarray) -> np.ndarray:
+    return to_linear(torch.from_numpy(srgb)).numpy()
+
+
+def _known(**figures: float | None) -> dict[str, float]:
+    return {key: value for key, value in figures.items() if value is not None}
 
 
 def _on_surface(views: list[tuple[Seen, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:

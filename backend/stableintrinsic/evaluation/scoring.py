@@ -1,5 +1,6 @@
 """Runs one model on one case, and scores it."""
 
+import json
 import time
 from dataclasses import dataclass
 
@@ -11,10 +12,12 @@ from ..datasets.cases import Case, Shot
 from ..device import OnBestDevice
 from ..errors import UserError
 from ..geometry.asset import Asset, read_mesh
+from ..geometry.cameras import relate
 from ..photo_set import PhotoSet
 from ..texture.carry import encode_maps
 from ..texture.frames import read_frame_pixels
 from ..texture.photos import Photo
+from .decomposition import Examiners, decomposition
 from .metrics import Seen, accuracy, agreement, variance
 
 NOTHING = "nothing"
@@ -26,6 +29,8 @@ class Protocol:
     geometry: bool = True
     raw: bool = False
     scale_each_view: bool = False
+    lpips: bool = False
+    judge: str = ""
 
     def __str__(self) -> str:
         return " ".join(
@@ -44,6 +49,8 @@ class Protocol:
                 else "There is one seed.",
                 "view_psnr and light_psnr compare the albedo of one point in two views and in two lightings;",
                 "view_drift is the log of how far a view's best scale is from its object's.",
+                "The cycle, depth, normal and alignment figures are of the first image, estimated alone.",
+                *[f"Alignments are with the model-labelled answers of {self.judge}."] * bool(self.judge),
                 "Seconds are the median for one object.",
                 f"'{NOTHING}' takes the image as the albedo, with roughness 0.5 and no metal.",
             ]
@@ -58,7 +65,7 @@ class Scored:
     first_maps: np.ndarray
 
 
-def score(case: Case, model: OnBestDevice | None, protocol: Protocol) -> Scored:
+def score(case: Case, model: OnBestDevice | None, protocol: Protocol, examiners: Examiners) -> Scored:
     """No `model` stands for doing nothing."""
     asset = Asset.from_mesh(read_mesh(case.mesh)) if case.mesh else None
 
@@ -74,7 +81,9 @@ def score(case: Case, model: OnBestDevice | None, protocol: Protocol) -> Scored:
     )
     runs = [run(case.shots, views, seed) for seed in range(protocol.seeds)]
     found, seconds = runs[0][0], runs[-1][1]
-    figures = accuracy(views, found, protocol.scale_each_view)
+    figures = accuracy(views, found, protocol.scale_each_view, examiners.lpips)
+    if model:
+        figures |= decomposition(case.shots[0].frame, views[0], model, examiners)
     if len(runs) > 1:
         figures |= variance(views, [maps for maps, _ in runs])
 
@@ -92,15 +101,20 @@ def _seen(shot: Shot, number: int, asset: Asset | None) -> Seen:
     colour, alpha = read_frame_pixels(shot.frame)
     (height, width), mask = alpha.shape[:2], (alpha[..., 0] > 0.99).numpy()
     places = np.dstack([*np.indices(mask.shape), np.full(mask.shape, 2 * number)]).astype(np.float32)
+    truth = {}
     if asset:
-        on_mesh, points = asset.surface.look(asset.camera(shot.frame, width, height))
+        on_mesh, points = asset.surface.look(camera := asset.camera(shot.frame, width, height))
+        normal = relate(camera.camera_to_world, points.position, points.normal)[1]
+        for key, values in {"normal": normal, "depth": camera.project(points.position)[1][:, None]}.items():
+            truth[key] = torch.zeros(height, width, values.shape[1]).index_put_((on_mesh,), values).numpy()
         places[:] = np.nan
         places[on_mesh.numpy()] = points.position.numpy()
         mask = mask & on_mesh.numpy() if mask.all() else mask  # a photo without a mask shows more
     if not mask.any():
         raise UserError(f"{shot.frame.image} shows nothing. Check its alpha or mask.")
-    truth = {key: layer.read(width, height).numpy() for key, layer in shot.truth.items()}
-    return Seen(mask, to_srgb(colour).clamp(0, 1).numpy(), truth, places)
+    truth |= {key: layer.read(width, height).numpy() for key, layer in shot.truth.items()}
+    judgements = json.loads(shot.judgements.read_bytes()) if shot.judgements else None
+    return Seen(mask, to_srgb(colour).clamp(0, 1).numpy(), truth, places, judgements)
 
 
 @torch.inference_mode()
@@ -118,7 +132,10 @@ def _estimated(
     times.append(time.perf_counter())
     if raw:
         each = zip(photos.frames, photos.views, photos.samples, strict=True)
-        maps = ((f, Photo(f, asset, model.traits.view_px).as_estimated(view, own)) for f, view, own in each)
+        maps = (
+            (f, Photo(f, asset, model.traits.view_px).as_estimated(view.mask, own.values))
+            for f, view, own in each
+        )
     else:
         maps = ((frame, photo.maps(correction)[0]) for frame, photo, correction in photos.corrections())
     by_image = {frame.image: encode_maps(values) for frame, values in maps}

@@ -145,7 +145,8 @@ class Compact(nn.Module):
 
     @property
     def traits(self) -> Traits:
-        return Traits(self.config.view_px, uses_geometry=True, keeps_detail=True)
+        more = "irradiance", "normal", "depth"
+        return Traits(self.config.view_px, uses_geometry=True, keeps_detail=True, also_gives=more)
 
     def placed(self, device: str) -> "Compact":
         return self.to(device)
@@ -205,7 +206,7 @@ class Compact(nn.Module):
             maps,
             metal_logit=average_alike(likeness[:, None], maps.metal_logit[:, None, :METAL_KEYS])[:, 0],
         )
-        return Estimate(*(part[0].to(views.colour.device)[unshuffle] for part in vars(maps).values()))
+        return maps.changed(lambda values: values[0].to(views.colour.device)[unshuffle])
 
 
 def _mostly_grey(shift: Tensor) -> Tensor:

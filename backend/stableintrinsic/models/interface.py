@@ -52,6 +52,11 @@ class Estimate:
     irradiance: Tensor | None = None  # [N,3], linear, over pi
     normal: Tensor | None = None  # [N,3], in its view's frame
     depth: Tensor | None = None  # [N,1]
+    residual: Tensor | None = None  # [N,3], linear: the colour that albedo times irradiance leaves over
+
+    def changed(self, change: Callable[[Tensor], Tensor]) -> "Estimate":
+        """With `change` made to each map that there is."""
+        return Estimate(**{key: change(value) for key, value in vars(self).items() if value is not None})
 
 
 @dataclass(frozen=True)
@@ -61,6 +66,7 @@ class Traits:
     keeps_detail: bool = False  # its albedo's fine structure is the image's own
     gives_material: bool = True
     published_steps: int = 1
+    also_gives: tuple[str, ...] = ()  # of irradiance, normal and depth
 
 
 class Estimating(Protocol):

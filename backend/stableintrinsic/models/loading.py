@@ -12,6 +12,11 @@ from ..errors import UserError
 from .checkpoint import BUNDLED, read_compact
 from .interface import Estimator
 
+LOADING_FAULTS = (
+    *(OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError),
+    *(SafetensorError, pickle.UnpicklingError),
+)
+
 
 def model_folder(name: str) -> Path:
     """A run of several stages stands for the last that it has saved."""
@@ -49,16 +54,7 @@ def loading(name: str) -> Iterator[None]:
             f"The model '{name}' needs a library that the backend lacks ({error}). "
             "Repair the backend in the preferences, or install StableIntrinsic again with pip."
         ) from error
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        KeyError,
-        TypeError,
-        RuntimeError,
-        SafetensorError,
-        pickle.UnpicklingError,
-    ) as error:
+    except LOADING_FAULTS as error:
         raise UserError(
             f"Cannot load the model '{name}' ({error!s:.200}). Use compact, {', '.join(ESTIMATORS)}, "
             "a folder that holds one of those, or one written by 'stableintrinsic train'."

@@ -87,10 +87,9 @@ class Photo:
             self._unwindowed(correction.values, cv2.BORDER_REPLICATE), to_log(self.colour)
         ), alpha
 
-    def as_estimated(self, view: View, samples: Samples) -> Tensor:
-        """The estimator's own values [H,W,5], only resized."""
-        values = samples.values[nearest_covered(view.mask.numpy())]
-        return self._unwindowed(values, cv2.BORDER_REPLICATE)
+    def as_estimated(self, mask: Tensor, values: Tensor) -> Tensor:
+        """The values [N,C] at a view's `mask`, only resized to the photo's [H,W,C]."""
+        return self._unwindowed(values[nearest_covered(mask.numpy())], cv2.BORDER_REPLICATE)
 
     def projector(self, correction: "Correction", most_px: int) -> "Projector":
         """The corrected window, no finer than `most_px`, ready to project."""

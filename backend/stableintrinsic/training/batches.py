@@ -41,6 +41,8 @@ class Sources:
     validation: Path | None = None
     datasets: Sequence[str] = ()  # for the paper's recipes: each KIND=FOLDER
     training_list: Path | None = None
+    photos: Path | None = None  # for ReasonX
+    trust_remote_code: bool = False  # whether its judge may run code from the hub
 
 
 @dataclass(frozen=True)

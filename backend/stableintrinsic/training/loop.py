@@ -154,7 +154,7 @@ class Run:
             self.optimiser.load_state_dict(state["optimiser"])
         except (RuntimeError, ValueError) as error:
             raise UserError(
-                f"The run in {self.folder} has another architecture or optimiser. "
+                f"The run in {self.folder} has another architecture, optimiser or judge. "
                 "Use its recipe, or another folder."
             ) from error
         self.step, self.minutes = state["step"], state["minutes"]

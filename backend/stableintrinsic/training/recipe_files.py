@@ -7,19 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
+from ..judging.modalities import MODALITIES
 from ..models.features import FEATURES
 from .paper.recipes import PAPER_RECIPES, PaperRecipe, Stage
+from .reasonx.recipes import REASONX_RECIPES, GrpoStage, ReasonxRecipe
 from .recipe import RECIPES, Recipe
 
-_BUILT_IN: dict[str, Recipe | PaperRecipe] = {**RECIPES, **PAPER_RECIPES}
+AnyRecipe = Recipe | PaperRecipe | ReasonxRecipe
+_BUILT_IN: dict[str, AnyRecipe] = {**RECIPES, **PAPER_RECIPES, **REASONX_RECIPES}
 _COUNTS = {
     *("steps", "objects_per_step", "accumulation", "report_steps", "views", "view_px", "pixels"),
     *("staged_views", "hold_out", "validation_samples", "attention_heads", "pooling_keys"),
-    *("groups", "head_width", "layers"),
+    *("groups", "head_width", "layers", "renders", "pairs", "rank", "sampler_steps", "trained_steps"),
 }
 
 
-def read_recipe(name: str) -> Recipe | PaperRecipe:
+def read_recipe(name: str) -> AnyRecipe:
     """A built-in recipe, or a TOML file whose `base` names the one it changes."""
     if name in _BUILT_IN:
         return _BUILT_IN[name]
@@ -36,9 +39,28 @@ def read_recipe(name: str) -> Recipe | PaperRecipe:
     recipe = _changed(_BUILT_IN[base], settings)
     if isinstance(recipe, Recipe):
         _check_compact(recipe)
-    else:
+    elif isinstance(recipe, PaperRecipe):
         _check_paper(recipe)
+    else:
+        _check_reasonx(recipe)
     return recipe
+
+
+def _check_reasonx(recipe: ReasonxRecipe) -> None:
+    judge, grpo = recipe.judge.model, recipe.grpo
+    choices = [
+        ("modalities", recipe.judge.modalities + grpo.modalities, list(MODALITIES)),
+        ("kind", [judge.kind], ["fast"] if judge.absolute or not judge.base else ["fast", "language"]),
+        ("reward", [grpo.reward], ["judge", "depth-normal"]),
+    ]
+    for key, values, known in choices:
+        if any(value not in known for value in values):
+            raise UserError(f"The recipe's {key} must be among: {', '.join(known)}.")
+    if judge.view_px % 16 or grpo.view_px % 32 or min(grpo.group, grpo.hold_out) < 2 or not grpo.noise:
+        raise UserError(
+            "The recipe needs a view_px that is a multiple of 16 for the judge and of 32 for grpo, "
+            "a group and hold_out of at least 2, and some noise."
+        )
 
 
 def _check_paper(recipe: PaperRecipe) -> None:
@@ -90,8 +112,9 @@ def _changed(defaults: Any, settings: dict[str, Any]) -> Any:
         elif isinstance(default, tuple) and isinstance(value, list) and value:
             changes[key] = tuple(value)
         elif type(value) is type(default) or (isinstance(default, float) and type(value) is int):
-            least = int(key in _COUNTS and not (key == "steps" and isinstance(defaults, Stage)))
-            if not isinstance(value, str) and not value >= least:
+            optional = isinstance(defaults, Stage | GrpoStage) and key in ("steps", "view_px")
+            least = int(key in _COUNTS and not optional)
+            if not isinstance(value, str | dict) and not value >= least:
                 raise UserError(f"The recipe's {key} must be at least {least}.")
             changes[key] = value
         else:

@@ -1,5 +1,6 @@
 """The settings of the training loop, which every recipe has."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -18,3 +19,7 @@ class Schedule:
     compiled: bool = False  # on CUDA
     report_steps: int = 500
     seed: int = 0
+
+
+def cosine_rate(progress: float) -> float:
+    return (1 + math.cos(math.pi * progress)) / 2
