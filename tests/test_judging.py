@@ -91,7 +91,7 @@ def test_accuracy_and_macro_f1_by_hand():
 def test_a_judge_learns_and_is_stored_without_its_base(ramp, tmp_path, kind):
     {"fast": hub.dinov2, "language": hub.vision_language}[kind](tmp_path / "base")
     judge, depth = (
-        new_judge(JudgeConfig(kind, str(tmp_path / "base"), 32, rank=4), False),
+        new_judge(JudgeConfig(kind, str(tmp_path / "base"), 32, ("depth",), rank=4), False),
         MODALITIES["depth"],
     )
     ramp = replace(ramp, colour=ramp.colour * 0 + 0.18)  # only the markers can tell
@@ -104,6 +104,7 @@ def test_a_judge_learns_and_is_stored_without_its_base(ramp, tmp_path, kind):
     save_judge(judge, tmp_path)
     loaded = load_judge(str(tmp_path), "cpu", False)
     assert loaded.answers(ramp, depth, pairs).tolist() == [1, 0] and loaded.name == judge.name
+    assert (UNSURE in loaded.answers(ramp, MODALITIES["normal"], pairs)) == (kind == "fast")
     assert not any("frozen" in key for key in judge.state_dict())
 
 

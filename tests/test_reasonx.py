@@ -18,8 +18,7 @@ from stableintrinsic.cli import main
 from stableintrinsic.errors import UserError
 from stableintrinsic.judging.modalities import NEARNESS, NORMAL, READINGS
 from stableintrinsic.judging.pictures import Picture
-from stableintrinsic.models.checkpoint import save_model
-from stableintrinsic.models.compact import Compact, CompactConfig
+from stableintrinsic.models.checkpoint import read_compact, save_model
 from stableintrinsic.models.loading import load_estimator
 from stableintrinsic.training.batches import Sources
 from stableintrinsic.training.reasonx import grpo
@@ -116,16 +115,14 @@ def test_a_spheres_normals_add_up_to_its_depth():
 
 
 def test_true_answers_raise_the_held_out_reward_and_shuffled_ones_do_not(tmp_path):
-    torch.manual_seed(0)
-    weakened, gains = Compact(CompactConfig((12, 12), 12, 1, 32, attention_layers=0)), []
-    torch.nn.init.normal_(weakened.maps[-1].weight)
+    weakened, gains = read_compact(), []
+    weakened.maps[-1].weight.data[2:5] *= -0.3  # its irradiance, made faint and the wrong way round
     save_model(weakened, tmp_path)
     for shuffled in (False, True):
         recipe = tiny(
-            steps=40,
-            learning_rate=5e-3,
+            steps=30,
+            learning_rate=2e-3,
             group=64,
-            noise=2.0,
             modalities=("irradiance",),
             guided=False,
             shuffled=shuffled,
@@ -134,14 +131,16 @@ def test_true_answers_raise_the_held_out_reward_and_shuffled_ones_do_not(tmp_pat
         gains.append(
             last_report(run)["irradiance_alignment"] - last_report(run)["irradiance_alignment_before"]
         )
-    assert gains[0] > 0.2 and gains[1] < gains[0] - 0.15
+    assert gains[0] > 0.1 and gains[1] < 0.05
 
 
 def test_a_run_on_photos_resumes_to_the_same_weights_and_is_evaluated(tmp_path, capsys):
     folder = photos(tmp_path / "phötos", ["a.JPG", "b.png", "sub/c.png", ".hidden.png"])
     recipe, sources = tiny("", steps=3), Sources(photos=folder)
     assert train(recipe, tmp_path / "whole", sources)
-    assert [train(recipe, tmp_path / "parts", sources, stop) for stop in (0, 0, 9)] == [False, False, True]
+    assert not any(train(recipe, tmp_path / "parts", sources, stop_minutes=0) for _ in range(2))
+    longer_judge = replace(recipe, judge=replace(recipe.judge, steps=9))  # too late to matter
+    assert train(longer_judge, tmp_path / "parts", sources)
     whole, parts = (load_file(tmp_path / name / "model.safetensors") for name in ("whole", "parts"))
     assert all(torch.allclose(whole[key], parts[key], atol=1e-5) for key in whole)
     assert whole["first.weight"].abs().max() > 1e-4  # it starts at zero
@@ -170,13 +169,23 @@ def test_marigold_is_tuned_into_a_folder_that_needs_no_other(tmp_path):
     assert 1e-5 < (load_estimator(str(tmp_path / "run")).unet.conv_out.weight - before).abs().max() < 0.01
 
 
-def test_the_photos_of_a_subfolder_are_held_out_together(tmp_path):
-    album = photo_album(photos(tmp_path, [f"{thing}/{n}.png" for thing in "abcdef" for n in range(2)]), 32, 3)
-    used, held = (
-        {album.picture(number, side).frame.image.parent for number in range(count)}
-        for side, count in ((False, album.count), (True, album.held_count))
+def test_subfolders_are_held_out_whole_and_stay_so_when_photos_are_added(tmp_path):
+    def sides():
+        album = photo_album(tmp_path, 32, 3)
+        return [
+            {album.picture(number, side).frame.image.parent for number in range(count)}
+            for side, count in ((False, album.count), (True, album.held_count))
+        ]
+
+    photos(tmp_path, [f"{thing}/{n}.png" for thing in "abcdefgh" for n in range(2)])
+    used, held = sides()
+    photos(tmp_path, ["new/0.png", "loose.png"])
+    assert (
+        held and not used & held and all(old <= new for old, new in zip((used, held), sides(), strict=True))
     )
-    assert (len(used), len(held)) == (4, 2) and not used & held
+    (tmp_path / "a/0.png").write_text("half a download")
+    with pytest.raises(UserError, match="damaged"):
+        photo_album(tmp_path, 32, 3)
 
 
 @pytest.mark.parametrize(

@@ -160,6 +160,7 @@ def _pack(args: argparse.Namespace) -> None:
 
 
 def _train(args: argparse.Namespace) -> None:
+    from .judging.folders import JUDGE_FOLDER
     from .training.batches import Sources
     from .training.recipe_files import read_recipe
     from .training.trainer import train
@@ -173,5 +174,8 @@ def _train(args: argparse.Namespace) -> None:
         args.photos,
         args.trust_remote_code,
     )
-    finished = train(read_recipe(args.recipe), args.output, sources, args.stop_after)
-    print(f"Finished: use --model {args.output}" if finished else "Stopped. The same command resumes.")
+    if not train(read_recipe(args.recipe), args.output, sources, args.stop_after):
+        print("Stopped. The same command resumes.")
+    else:
+        only_judge = (args.output / JUDGE_FOLDER).exists() and not (args.output / "state.pt").exists()
+        print(f"Finished: use --{'judge' if only_judge else 'model'} {args.output}")

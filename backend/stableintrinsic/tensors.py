@@ -1,12 +1,13 @@
-"""Tensor helpers that keep a GPU busy: none of them waits for it."""
+"""Tensor helpers. But for `checksum`, none of them waits for a GPU."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 Function = TypeVar("Function", bound=Callable)
 _fusing = False
@@ -20,6 +21,13 @@ def constant(values: Any, like: Tensor) -> Tensor:
 def rows_of(values: Tensor, rows: Tensor) -> Tensor:
     """The `rows` [...,n] of `values` [...,N,C]."""
     return values.gather(-2, rows[..., None].expand(*rows.shape, values.shape[-1]))
+
+
+def checksum(model: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for values in model.parameters():
+        digest.update(values.detach().cpu().numpy().tobytes())
+    return digest.hexdigest()[:16]
 
 
 def dot(first: Tensor, second: Tensor) -> Tensor:

@@ -12,10 +12,11 @@ from torch.nn.functional import conv2d, max_pool2d, normalize, relu
 
 from ..colour import imagenet_normalised
 from ..errors import UserError
+from ..images import resize
 
 REPOSITORY = "timm/vgg16.tv_in1k"
 BLOCKS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))
-LEAST_PX = 16
+LEAST_PX, MOST_PX = 16, 1024
 _CALIBRATION = "torchmetrics/functional/image/lpips_models/vgg.pth"
 
 
@@ -41,10 +42,14 @@ class Lpips:
 
     @torch.inference_mode()
     def __call__(self, first: np.ndarray, second: np.ndarray) -> float | None:
-        """Between sRGB images [H,W,3], unless they are too small."""
-        if min(first.shape[:2]) < LEAST_PX:
+        """Between sRGB images [H,W,3], unless they are too small. Large ones are shrunk, to bound memory."""
+        shrink = min(1, MOST_PX / max(first.shape))
+        height, width = (round(side * shrink) for side in first.shape[:2])
+        if min(height, width) < LEAST_PX:
             return None
-        images = [imagenet_normalised(torch.from_numpy(image).float()) for image in (first, second)]
+        images = [
+            imagenet_normalised(resize(torch.from_numpy(i).float(), width, height)) for i in (first, second)
+        ]
         features: Tensor = torch.cat(images).to(self.device)
         total = 0.0
         for index, block in enumerate(BLOCKS):

@@ -52,6 +52,8 @@ class FastJudge(LearnedJudge):
 
     @torch.no_grad()
     def answers(self, picture: Picture, modality: Modality, pairs: Tensor) -> Tensor:
+        if all(modality.question != MODALITIES[name].question for name in self.config.modalities):
+            return torch.full((len(pairs),), UNSURE)
         if not self.config.absolute:
             return super().answers(picture, modality, pairs)
         red, green = self(picture, [(modality, pairs)]).argmax(2).cpu().T

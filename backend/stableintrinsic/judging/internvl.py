@@ -1,6 +1,7 @@
 """The paper's own judge. It is a program as well as weights, so loading it takes consent."""
 
 import re
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -26,7 +27,9 @@ class InternVlJudge:
         from transformers import AutoModel, AutoTokenizer
 
         dtype = torch.float32 if device == "cpu" else torch.bfloat16
-        self.name, self.tokenizer = source, AutoTokenizer.from_pretrained(source, trust_remote_code=True)
+        changed = max((file.stat().st_mtime_ns for file in Path(source).glob("*.safetensors")), default="")
+        self.name = f"{source} {changed}".strip()
+        self.tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=True)
         self.model = AutoModel.from_pretrained(source, dtype=dtype, trust_remote_code=True).to(device).eval()
 
     @torch.no_grad()

@@ -1,13 +1,14 @@
 """What every judge does, and what those that we train share."""
 
-import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
-from .modalities import Modality
+from ..tensors import checksum
+from .modalities import JUDGED, Modality
 from .pictures import Picture
 
 UNSURE = -1
@@ -42,6 +43,7 @@ class JudgeConfig:
     kind: str = "fast"  # or "language"
     base: str = "facebook/dinov2-small"  # a hub name or a folder; a fast judge may have none
     view_px: int = 128  # of the renders that it learns from
+    modalities: Sequence[str] = JUDGED  # that it learns. A fast judge abstains on the others
     absolute: bool = False  # a fast judge grades each point alone, and the grades are compared
     rank: int = 16  # of a language judge's LoRA
     processor: dict[str, Any] = field(default_factory=dict)  # settings of a language judge's
@@ -58,8 +60,7 @@ class LearnedJudge(nn.Module):
 
     @property
     def name(self) -> str:
-        weights = torch.cat([value.detach().flatten().cpu() for value in self.parameters()])
-        return f"{self.config.kind} judge {hashlib.sha256(weights.numpy().tobytes()).hexdigest()[:16]}"
+        return f"{self.config.kind} judge {checksum(self)}"
 
     def placed(self, device: torch.device | str) -> "LearnedJudge":
         if self.frozen:

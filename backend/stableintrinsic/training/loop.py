@@ -154,7 +154,7 @@ class Run:
             self.optimiser.load_state_dict(state["optimiser"])
         except (RuntimeError, ValueError) as error:
             raise UserError(
-                f"The run in {self.folder} has another architecture, optimiser or judge. "
+                f"The run in {self.folder} has another architecture, optimiser, judge or start. "
                 "Use its recipe, or another folder."
             ) from error
         self.step, self.minutes = state["step"], state["minutes"]

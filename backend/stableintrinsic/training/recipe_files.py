@@ -49,13 +49,15 @@ def read_recipe(name: str) -> AnyRecipe:
 def _check_reasonx(recipe: ReasonxRecipe) -> None:
     judge, grpo = recipe.judge.model, recipe.grpo
     choices = [
-        ("modalities", recipe.judge.modalities + grpo.modalities, list(MODALITIES)),
+        ("modalities", [*judge.modalities, *grpo.modalities], list(MODALITIES)),
         ("kind", [judge.kind], ["fast"] if judge.absolute or not judge.base else ["fast", "language"]),
         ("reward", [grpo.reward], ["judge", "depth-normal"]),
     ]
     for key, values, known in choices:
         if any(value not in known for value in values):
             raise UserError(f"The recipe's {key} must be among: {', '.join(known)}.")
+    if recipe.judge.averaging:
+        raise UserError("A judge's weights are not averaged. Leave averaging out of [judge].")
     if judge.view_px % 16 or grpo.view_px % 32 or min(grpo.group, grpo.hold_out) < 2 or not grpo.noise:
         raise UserError(
             "The recipe needs a view_px that is a multiple of 16 for the judge and of 32 for grpo, "

@@ -18,6 +18,7 @@ from ...judging.judge import Judge
 from ...judging.modalities import MODALITIES, Modality, modalities_of, readings
 from ...judging.pairs import PAIRS, some_pairs
 from ...judging.pictures import BACKGROUND, Picture
+from ...tensors import checksum
 from ..compact_task import CompactTask
 from ..schedule import cosine_rate
 from .album import Album
@@ -49,7 +50,7 @@ class GrpoTask:
         self.schedule, self.policy, self.judge, self.album = stage, policy, judge, album
         self.model, self.supervised = policy.network, supervised
         self.frozen = deepcopy(self.model).eval().requires_grad_(False)
-        self.config = {"judge": judge.name, "reward": stage.reward}
+        self.config = {"judge": judge.name, "reward": stage.reward, "start": checksum(self.frozen)}
         self.given = [MODALITIES[name] for name in modalities_of(policy.traits)]
         self.taught = [modality for modality in self.given if modality.name in stage.modalities]
         self._guide = lru_cache(KEPT_GUIDE_PIXELS // (stage.view_px or policy.traits.view_px) ** 2)(
@@ -61,6 +62,7 @@ class GrpoTask:
             )
 
     def begin(self, step: int, parts: range) -> None:
+        self._held  # noqa: B018  (now and in every process, or the others would time out on a slow judge)
         if self.supervised:
             self.supervised.begin(step, parts)
 
@@ -77,23 +79,19 @@ class GrpoTask:
         stage, rng = self.schedule, np.random.default_rng([self.schedule.seed, step, part])
         model.eval()  # or the policy would differ from its own copies
         if self.supervised and step % 2:
-            return {
-                "supervised": torch.stack(
-                    [*self.supervised.losses(model, average, step, part).values()]
-                ).sum()
-            }
+            lesson = self.supervised.losses(model, average, step, part)
+            return {"supervised": torch.stack(list(lesson.values())).sum()}
 
         terms, chance = [], torch.Generator().manual_seed(int(rng.integers(2**62)))
-        with torch.autocast(next(model.parameters()).device.type, torch.bfloat16, stage.half_precision):
-            for number in rng.integers(self.album.count, size=stage.objects_per_step).tolist():
-                picture = self.album.picture(number, False)
+        for number in rng.integers(self.album.count, size=stage.objects_per_step).tolist():
+            reward = self._reward(picture := self.album.picture(number, False), number, rng)
+            with torch.autocast(next(model.parameters()).device.type, torch.bfloat16, stage.half_precision):
                 with torch.no_grad():
-                    reward = self._reward(picture, number, rng)
                     rollout = self.policy.explore(average, picture, reward.rows, reward.used, chance)
                     reference = self.policy.means(self.frozen, rollout)
                 mean = self.policy.means(model, rollout)
-                policy = clipped_loss(rollout, mean, reward.of(rollout.readings), stage.clip)
-                terms.append(torch.stack([policy, divergence(mean, reference, rollout.spread).mean()]))
+            policy = clipped_loss(rollout, mean, reward.of(rollout.readings), stage.clip)
+            terms.append(torch.stack([policy, divergence(mean, reference, rollout.spread).mean()]))
         policy, kl = torch.stack(terms).mean(0)
         return {"policy": policy, "kl": kl * stage.kl}
 

@@ -1,5 +1,6 @@
 """Training a judge on pairs from renders."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -40,15 +41,14 @@ class JudgeTask:
 
     def losses(self, model: nn.Module, average: nn.Module, step: int, part: int) -> dict[str, Tensor]:
         stage, rng = self.schedule, np.random.default_rng([self.schedule.seed, step, part])
-        losses = [
-            torch.stack([value.sum() for value in model.parameters()]).sum() * 0
-        ]  # there may be no pair
+        losses, names, device = [], stage.model.modalities, next(model.parameters()).device
         for number in rng.integers(stage.renders, size=stage.objects_per_step).tolist():
             picture = self.renders.picture(number)
-            if asked := self._asked(picture, stage.modalities, stage.guided, rng):
-                with torch.autocast(losses[0].device.type, torch.bfloat16, stage.half_precision):
-                    losses.append(self._loss(model(picture, asked).float(), picture, asked))
-        return {"judge": torch.stack(losses).sum() / stage.objects_per_step}
+            clear = self._asked(picture, names, stage.guided, rng)
+            asked = clear or self._asked(picture, names[:1], False, rng)  # all processes must take each step
+            with torch.autocast(device.type, torch.bfloat16, stage.half_precision):
+                losses.append(self._loss(model(picture, asked).float(), picture, asked) * bool(clear))
+        return {"judge": torch.stack(losses).mean()}
 
     def report(self, average: nn.Module, folder: Path) -> dict[str, float]:
         """On held-out objects. The pairs are always guided and of every modality, so runs can be compared."""
@@ -70,9 +70,7 @@ class JudgeTask:
             for key, value in judge_figures(*torch.cat(parts, 1)).items()
         }
 
-    def _asked(
-        self, picture: Picture, names: tuple[str, ...], guided: bool, rng: np.random.Generator
-    ) -> Asked:
+    def _asked(self, picture: Picture, names: Sequence[str], guided: bool, rng: np.random.Generator) -> Asked:
         guide, count = picture.truth if guided else None, self.schedule.pairs
         drawn = [
             (MODALITIES[name], draw_pairs(picture, MODALITIES[name], count, rng, guide)) for name in names

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from ...judging.modalities import READINGS, readings
 from ...judging.pictures import Picture
@@ -15,7 +16,7 @@ from ...models.interface import Estimate, Traits
 from .grpo import Rollout
 from .recipes import GrpoStage
 
-_SPREADS = torch.tensor([0.02] * 3 + [0.2] * (READINGS - 3))
+_SPREADS = torch.tensor([0.02] * 3 + [0.2] * READINGS)
 """At a noise of 1. Albedo's is small, or no two points would ever be of one paint."""
 
 
@@ -61,8 +62,9 @@ class CompactPolicy:
         action = mean + spread * torch.randn(self.stage.group, 1, len(spread), generator=chance).to(
             self.device
         )
-        acted = used.flatten().nonzero()[:, 0].to(self.device)
-        return Rollout(state, mean, spread, action, action.view(-1, *used.shape).cpu(), acted)
+        acted = pad(used, (0, 3)).flatten().nonzero()[:, 0].to(self.device)
+        found = action.view(self.stage.group, len(rows), -1)[..., :READINGS]
+        return Rollout(state, mean, spread, action, found.cpu(), acted)
 
     def means(self, network: nn.Module, rollout: Rollout) -> Tensor:
         return self._means(network, *rollout.state)
@@ -72,5 +74,6 @@ class CompactPolicy:
         save_model(network, folder)
 
     def _means(self, network: nn.Module, inputs: Inputs, colour: Tensor) -> Tensor:
+        """The readings, and the light's level and colour, which no question asks but the KL must hold."""
         maps = network(inputs).changed(lambda values: values[0])
-        return readings(colour, maps).view(1, 1, -1)
+        return torch.cat([readings(colour, maps), maps.irradiance.log()], 1).view(1, 1, -1)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ...judging.judge import JudgeConfig
-from ...judging.modalities import JUDGED, MODALITIES
+from ...judging.modalities import MODALITIES
 from ...judging.pairs import PAIRS
 from ..schedule import Schedule
 
@@ -18,7 +18,6 @@ class JudgeStage(Schedule):
     report_steps: int = 1000
     renders: int = 3000
     validation_samples: int = 160
-    modalities: tuple[str, ...] = JUDGED
     pairs: int = 24  # of each modality in each render
     guided: bool = True
     model: JudgeConfig = field(default_factory=JudgeConfig)

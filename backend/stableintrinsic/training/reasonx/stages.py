@@ -35,7 +35,11 @@ def train_reasonx(
         album = _album(recipe, sources, stage.view_px or policy.traits.view_px, renders, device)
 
     judge: Judge = TrueJudge()
-    if not recipe.judge_from:
+    if not recipe.judge_from and (run / "state.pt").exists():  # the model's state depends on this judge
+        if not (run / JUDGE_FOLDER).exists():
+            raise UserError(f"The run in {run} trained no judge. Use its recipe, or another folder.")
+        judge = load_judge(str(run), str(device), sources.trust_remote_code)
+    elif not recipe.judge_from:
         torch.manual_seed(recipe.judge.seed)
         judge = new_judge(recipe.judge.model, sources.trust_remote_code).placed(device)
         if not Run(JudgeTask(recipe.judge, judge, renders), accelerator, run / JUDGE_FOLDER).train(deadline):
