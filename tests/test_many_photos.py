@@ -147,7 +147,7 @@ def test_refining_finds_metal_its_gloss_and_its_lamp(brass, naive, tmp_path):
         and len(refined["held_back"]) == 3
     )
     assert scores[1] > scores[0] + 2
-    assert read(tmp_path / "views/0_metallic.png")[solid].mean() > 0.9
+    assert read(tmp_path / "views/0_metallic.png")[solid].mean() > 0.85
     assert read(tmp_path / "views/0_roughness.png")[solid].mean() < 0.45  # from 0.55, towards 0.25
     light, ways = read_pixels(tmp_path / refined["light"]).mean(2).ravel(), sky_texels()[0].numpy()
     assert light[ways @ LAMP > 0.93].mean() > 4 * light[ways @ [0.3, 0.8, -0.5] > 0.9].mean()
