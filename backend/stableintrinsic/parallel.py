@@ -15,13 +15,21 @@ def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
         return list(pool.map(work, items))
 
 
-def thread_map_alone(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """The same for work that uses torch, which would otherwise start a team of threads in each."""
-    threads = torch.get_num_threads()
+def thread_map_alone(work: Callable[[Item], Result], items: Iterable[Item], most: int = 0) -> list[Result]:
+    """The same for work that uses torch, which would otherwise start a team of threads in each.
+
+    `most` bounds the threads, for work that takes much memory.
+    """
+    threads, inferring = torch.get_num_threads(), torch.is_inference_mode_enabled()
+
+    def alike(item: Item) -> Result:
+        with torch.inference_mode(inferring):  # each thread has its own
+            return work(item)
+
     torch.set_num_threads(1)
     try:
-        with ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(work, items))
+        with ThreadPoolExecutor(min(threads, most or threads)) as pool:
+            return list(pool.map(alike, items))
     finally:
         torch.set_num_threads(threads)
 

@@ -13,7 +13,7 @@ from torch.nn.functional import grid_sample, interpolate, normalize, pad, relu, 
 
 from ..colour import from_log, to_log
 from ..tensors import constant, fused, rows_of
-from .features import BASIC_FEATURES, Inputs, prepare
+from .features import BASIC_FEATURES, MATTE_BASIS, Inputs, prepare
 from .interface import Estimate, Traits, Views
 from .layers import (
     Attention,
@@ -50,6 +50,7 @@ class CompactConfig:
     normalised: bool = False
     pooling_heads: int = 2
     pooling_keys: int = 768
+    gloss_rounds: int = 0  # further rounds, whose light has reflections
 
 
 class Trunk(nn.Module):
@@ -97,13 +98,14 @@ class Trunk(nn.Module):
 class Round(nn.Module):
     """One improvement of the log albedo from what the rest of the object says."""
 
-    def __init__(self, config: CompactConfig) -> None:
+    def __init__(self, config: CompactConfig, by_hue: bool = False, shut: float = 1.5) -> None:
+        """Its moves start out gated by the log odds `-shut`."""
         super().__init__()
-        width, self.keys = config.head_width, config.pooling_keys
-        self.pool, self.refit = MaterialPooling(width, config.pooling_heads), LightRefit(width)
+        width, self.keys, self.shut = config.head_width, config.pooling_keys, shut
+        self.pool, self.refit = MaterialPooling(width, config.pooling_heads, by_hue), LightRefit(width)
         self.norm = nn.LayerNorm(width)
         self.mix = nn.Linear(width + self.pool.width_out + 7, 2 * width)
-        self.update = nn.Linear(2 * width, width)
+        self.update = zeroed(nn.Linear(2 * width, width))
         self.step = zeroed(nn.Linear(width, 2 * (config.pooling_heads + 1) + 3))
 
     @fused
@@ -120,7 +122,7 @@ class Round(nn.Module):
         seen = torch.cat([normed, pooled.flatten(2) * 2, to_refit * 2, delit - log_albedo, level], 2)
         features = features + self.update(relu(self.mix(seen)))
         step, moves = self.step(features), torch.cat([pooled[..., :3], to_refit[:, :, None]], 2)
-        grey_gate, tint_gate = (step[..., :-3, None] - 1.5).sigmoid().chunk(2, 2)
+        grey_gate, tint_gate = (step[..., :-3, None] - self.shut).sigmoid().chunk(2, 2)
         grey = moves.mean(3, keepdim=True)
         move = grey_gate * grey + tint_gate * (moves - grey)
         return features, log_albedo + move.sum(2) + _mostly_grey(step[..., -3:])
@@ -136,6 +138,9 @@ class Compact(nn.Module):
         self.detail = DenseBlock(width, config.features)
         self.first = zeroed(nn.Linear(width, 5))
         self.rounds = nn.ModuleList(Round(config) for _ in range(config.rounds))
+        self.gloss_rounds = nn.ModuleList(
+            Round(config, by_hue=index % 2 == 0, shut=2.5) for index in range(config.gloss_rounds)
+        )
         self.exposure = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU(), zeroed(nn.Linear(width, 3))
         )
@@ -169,10 +174,11 @@ class Compact(nn.Module):
         grey = inputs.log_shading.mean(2, keepdim=True)
         shading = (0.7 + 0.3 * grey_gate) * grey + (0.3 + 0.3 * tint_gate) * (inputs.log_shading - grey)
         log_albedo = inputs.log_colour - shading + _mostly_grey(shift)
+        delit, matte = inputs.log_colour - grey, inputs.basis[..., :MATTE_BASIS]
         for step in self.rounds:
-            features, log_albedo = step(
-                features, log_albedo, inputs.log_colour - grey, inputs.position, inputs.basis
-            )
+            features, log_albedo = step(features, log_albedo, delit, inputs.position, matte)
+        for step in self.gloss_rounds:
+            features, log_albedo = step(features, log_albedo, delit, inputs.place, inputs.basis)
         roughness, metal, light, normal, depth, veil, lift = self.maps(features).split(
             [1, 1, 3, 3, 1, 1, 1], 2
         )
@@ -194,7 +200,7 @@ class Compact(nn.Module):
         order = torch.randperm(len(views.colour), generator=torch.Generator().manual_seed(0))
         device = self.lift.weight.device
         inputs = prepare(views, order, basic=self.config.features <= BASIC_FEATURES)
-        inputs = Inputs(*(part.to(device) for part in vars(inputs).values()))
+        inputs = inputs.changed(lambda part: part.to(device))
         maps, unshuffle = self(inputs), order.argsort()
 
         # A material is metal or not as a whole: deciding pixel by pixel would leave blotches.

@@ -1,5 +1,6 @@
 """The per-pixel inputs of `compact`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -13,9 +14,11 @@ from ..tensors import dot, fused, rows_of
 from .interface import Geometry, Views
 
 FEATURES, BASIC_FEATURES = 40, 24
-"""With `basic`, `prepare` leaves out the later channels, which the bundled model does not read."""
+"""With `basic`, `prepare` leaves out the later channels, which some models do not read."""
 LIGHT_DIRECTIONS = 64
-BASIS = LIGHT_DIRECTIONS + BOUNCE_LIGHTS + 20
+MATTE_BASIS = LIGHT_DIRECTIONS + BOUNCE_LIGHTS + 20
+BASIS = MATTE_BASIS + LIGHT_DIRECTIONS
+"""What light can look like on a matte surface, and then in a reflection."""
 SAME_POINT = 0.025
 """How near, in radii of the object, the points that two views see must be to count as one."""
 _CUES, _BASIC_CUES = 22, 6
@@ -32,6 +35,10 @@ class Inputs:
     position: Tensor  # [B,N,3]
     camera_normal: Tensor  # [B,N,3]
     basis: Tensor  # [B,N,BASIS]
+    place: Tensor  # [B,N,3]: the position or, without a mesh, where the pixel is among the images
+
+    def changed(self, change: Callable[[Tensor], Tensor]) -> "Inputs":
+        return Inputs(*map(change, vars(self).values()))
 
 
 @fused
@@ -43,6 +50,7 @@ def prepare(views: Views, chosen: Tensor, meshed: Tensor | float = 1, basic: boo
     geometry, log_colour = views.geometry, to_log(views.colour)
     one = torch.ones_like(log_colour[..., :1])
     if geometry is None:
+        meshed = 0
         log_shading = position = camera_normal = torch.zeros_like(log_colour)
         cues, basis = (
             one.new_zeros(*one.shape[:-1], _BASIC_CUES if basic else _CUES),
@@ -75,10 +83,15 @@ def prepare(views: Views, chosen: Tensor, meshed: Tensor | float = 1, basic: boo
     ]
     images = _as_images(views.mask, torch.cat(columns, -1))
     picked = [rows_of(values, chosen) for values in (log_colour, log_shading, position, camera_normal)]
-    if chosen.ndim == 2:
-        return Inputs(images, chosen, *picked, basis)  # type: ignore[call-arg]
-    pixel = views.mask.flatten().nonzero()[chosen, 0]
-    return Inputs(*(part[None] for part in (images, pixel, *picked, basis)))
+    pixel = chosen if chosen.ndim == 2 else views.mask.flatten().nonzero()[chosen, 0]
+    place = picked[2] + _among_images(pixel, *views.mask.shape[-2:]) * (1 - meshed)
+    inputs = Inputs(images, pixel, *picked, basis, place)  # type: ignore[call-arg]
+    return inputs if chosen.ndim == 2 else inputs.changed(lambda part: part[None])
+
+
+def _among_images(pixel: Tensor, height: int, width: int) -> Tensor:
+    row = pixel // width
+    return torch.stack([pixel % width / width * 2 - 1, row % height / height * 2 - 1, row // height], -1)
 
 
 def _as_images(mask: Tensor, values: Tensor) -> Tensor:
@@ -158,5 +171,7 @@ def _basis(geometry: Geometry, reflected: Tensor, chosen: Tensor) -> Tensor:
         return torch.cat([direction, direction * direction.roll(1, -1), squares], -1)
 
     smooth = [harmonics(geometry.normal), harmonics(reflected), rows_of(geometry.position, chosen)]
-    shares = light_shares(rows_of(geometry.transfer, chosen), geometry.lights)
-    return pad(torch.cat([shares, torch.cat(smooth, -1) * 0.05], -1), (0, 1), value=1)
+    transfer = rows_of(geometry.transfer, chosen)
+    matte = torch.cat([light_shares(transfer, geometry.lights), torch.cat(smooth, -1) * 0.05], -1)
+    lobes = (rows_of(reflected, chosen) @ (geometry.directions.mT * 25)).softmax(-1)
+    return torch.cat([pad(matte, (0, 1), value=1), lobes * transfer[..., DIRECT].sign()], -1)

@@ -119,18 +119,21 @@ class MaterialPooling(nn.Module):
     """Averages each pixel with pixels from all views that look like the same material.
 
     Real objects are made of few materials, so what differs within one is mostly light. One head
-    starts out local and the others global; all learn what makes two pixels alike.
+    starts out local and the others global; all learn what makes two pixels alike. With `by_hue` they
+    start out nearly blind to brightness, and so reach across the edge of a shadow or a reflection.
     """
 
     SIZE = 16
 
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, by_hue: bool = False) -> None:
         super().__init__()
         self.heads, self.width_out = heads, heads * self.SIZE
         self.embed = nn.Linear(width, heads * (self.SIZE - 7))
         self.confidence = zeroed(nn.Linear(width, heads))
         self.value = nn.Linear(width, heads * (self.SIZE - 4))
         scales = [[2.0, 8, 8, 4, 4, 4], [1.2, 8, 8, 0.5, 0.5, 0.5]] + [[0.4, 3, 3, 1, 1, 1]] * (heads - 2)
+        if by_hue:
+            scales = [[0.3, *row[1:]] for row in scales]
         self.log_scale = nn.Parameter(torch.tensor(scales).log() / 4)
 
     def forward(self, features: Tensor, log_albedo: Tensor, position: Tensor, keys: int) -> Tensor:

@@ -1,9 +1,10 @@
-"""Batches for `compact`. Each depends only on its step and the weights, so resuming changes none."""
+"""Batches for `compact`. Each depends only on its number, so resuming changes none."""
 
+import math
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,9 @@ from .skies import Skies
 from .staging import PATCHES, seeded_by, stage
 from .supply import HELD_SHAPES, Pool, Variations, numbered
 
+SPOTLIT_ALONE = 6
+"""How many times as often single photos are spotlit. Other views would show mostly the dark side."""
+
 
 @dataclass(frozen=True)
 class Sources:
@@ -50,6 +54,10 @@ class Batch:
     inputs: Inputs
     truth: Truth
     colour: Tensor
+
+    def copied(self) -> "Batch":
+        truth = Truth(*(values.clone() for values in vars(self.truth).values()))
+        return Batch(self.inputs.changed(Tensor.clone), truth, self.colour.clone())
 
 
 class Data:
@@ -72,36 +80,64 @@ class Data:
         self.painter = Painter(assets, held, device)
         self.relighter = Relighter(self.painter, Skies(assets.skies, device), device)
 
-        def cast(make: Callable[..., Shots | None], items: Sequence[object]) -> list[Shots]:
-            return [shots.to(device) for shots in thread_map_alone(make, items) if shots]
-
-        load = partial(load_capture, view_px=recipe.view_px)
-        self.captured = cast(load, [path for path in captures if object_name(path) not in held])
-        self.held_captured = cast(load, validation + [path for path in captures if object_name(path) in held])
-        self.held_staged = cast(
-            lambda model: stage(model, recipe.view_px, recipe.staged_views, seeded_by(model.name)),
-            [model for model in numbered(assets.models) if model.name in held]
-            or [random_shape(seed) for seed in range(HELD_SHAPES)],
-        )
-        if not self.pool.variations.originals and not self.captured:
+        self._load = partial(load_capture, view_px=recipe.view_px)
+        self._captures = [path for path in captures if object_name(path) not in held]
+        self._held_captures = validation + [path for path in captures if object_name(path) in held]
+        self._held_models = [model for model in numbered(assets.models) if model.name in held]
+        if not self.pool.variations.originals and not self._captures:
             raise UserError("Nothing is left to train on. Give more objects, or raise shapes or hold_out.")
 
-    def draw(self, step: int, count: int, rng: np.random.Generator) -> list[Shots]:
-        """Things to train on."""
+    # Each is cast when it is first used: a process that makes batches needs other ones than one that scores.
+    @cached_property
+    def captured(self) -> list[Shots]:
+        return self._cast(self._load, self._captures)
+
+    @cached_property
+    def held_captured(self) -> list[Shots]:
+        return self._cast(self._load, self._held_captures)
+
+    @cached_property
+    def held_staged(self) -> list[Shots]:
+        return self._cast(
+            lambda model: stage(model, self.recipe.view_px, self.recipe.staged_views, seeded_by(model.name)),
+            self._held_models or [random_shape(seed) for seed in range(HELD_SHAPES)],
+        )
+
+    def _cast(self, make: Callable[..., Shots | None], items: Sequence[object]) -> list[Shots]:
+        return [shots.to(self.device) for shots in thread_map_alone(make, items) if shots]
+
+    def draw(self, step: int, count: int, rng: np.random.Generator, scans: bool = True) -> list[Shots]:
+        """Things to train on. Captured `scans` are left out only if there is anything else."""
         staged = self.pool.at(step)
-        share = self.recipe.mix.captured if staged and self.captured else float(not staged)
-        kinds = (self.captured if rng.random() < share else staged for _ in range(count))
+        captured = [c for c in self.captured if scans or not c.baked] or self.captured * (not staged)
+        share = self.recipe.mix.captured if staged and captured else float(not staged)
+        kinds = (captured if rng.random() < share else staged for _ in range(count))
         return [subjects[rng.integers(len(subjects))] for subjects in kinds]
+
+    def numbered(self, number: int, part: int, model: Callable[[Inputs], Estimate]) -> Batch:
+        """A batch to train on. One of single photos has as many objects as others have views."""
+        recipe, mix = self.recipe, self.recipe.mix
+        rng = np.random.default_rng([recipe.seed, number, part, 1])
+        if rng.random() >= mix.one_view:
+            subjects = self.draw(number, recipe.objects_per_step, rng)
+            return self.batch(subjects, replace(mix, one_view=0), model, rng)
+        subjects = self.draw(number, recipe.objects_per_step * recipe.views, rng, scans=False)
+        bare = float(rng.random() < mix.no_geometry**0.1)
+        lamp = min(mix.spotlit * SPOTLIT_ALONE, 1)
+        return self.batch(
+            subjects, replace(mix, one_view=1, baked=0, no_geometry=bare, spotlit=lamp), model, rng
+        )
 
     def samples(self, subjects: Sequence[Shots], mix: Mix, rng: np.random.Generator) -> Samples:
         """Those that are yet to be lit come first."""
+        views = 1 if mix.one_view == 1 and not mix.baked else self.recipe.views
         scenes, flags = [], []
         for unlit in (True, False):
             if group := [subject for subject in subjects if (subject.baked is None) == unlit]:
                 dice = Dice(rng, len(group), self.device)
                 baked = dice.which(mix.baked) if unlit else np.array([subject.baked for subject in group])
                 one_view = dice.which(mix.one_view) & ~baked
-                columns = laid_out(group, self.recipe.views, one_view, dice, PATCHES * unlit)
+                columns = laid_out(group, views, one_view, dice, PATCHES * unlit)
                 scenes.append(
                     self.relighter.light(columns, baked, mix, dice) if unlit else captured_scene(columns)
                 )
@@ -121,7 +157,8 @@ class Data:
         """The second half of its pixels neighbours the first. `model` is for `fitted_views`."""
         samples, dice = self.samples(subjects, mix, rng), Dice(rng, len(subjects), self.device)
         views = fitted_views(samples, model, mix, dice)
-        first, width = dice.pixels(views.mask, self.recipe.pixels // 2), self.recipe.view_px
+        pairs = math.ceil(self.recipe.pixels / 2 * max(views.mask.shape[1] / self.recipe.views, 1 / 3))
+        first, width = dice.pixels(views.mask, pairs), self.recipe.view_px
         steps = dice.put(rng.choice([1, width, 1, width, 2, 2 * width], first.shape[1]))
         chosen = torch.cat([first, neighbours(views.mask, first, steps)], 1)
         inputs = prepare(views, chosen, dice.each(samples.meshed))

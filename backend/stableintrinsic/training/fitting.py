@@ -24,6 +24,8 @@ _FITTED_PIXELS = 4096
 def fitted_views(samples: Samples, model: Callable[[Inputs], Estimate], mix: Mix, dice: Dice) -> Views:
     """`model` makes the first estimate, when the light is to be fitted again."""
     scene, count = samples.scene, min(_FITTED_PIXELS, samples.scene.colour.shape[1] // 4)
+    if not samples.meshed.any():
+        return Views(scene.mask, scene.colour)
     directions = dice.put(sphere_directions(LIGHT_DIRECTIONS).numpy())
     transfer, key = _transfers(
         scene.normal, scene.visible, directions, scene.key_directions, scene.key_visible

@@ -41,7 +41,7 @@ def material_losses(estimate: Estimate, truth: Truth) -> dict[str, Tensor]:
         "contrast": _fading(_steps(scaled), _steps(target), 0.015) * 0.6
         + _fading(scaled - scaled.mean(1, True), target - target.mean(1, True), 0.03) * 0.6,
         "exposure": _root_mean_square(albedo - target) * 2.5,
-        "roughness": mse_loss(estimate.roughness, truth.roughness) * 4,
+        "roughness": mse_loss(estimate.roughness, truth.roughness) * 6,
         "metallic": binary_cross_entropy_with_logits(estimate.metal_logit, truth.metallic) * 0.6,
         "material_gradient": gradient_matching(_steps(packed)) * 0.5,
         "irradiance": l1_loss((estimate.irradiance + 0.02).log(), (truth.irradiance + 0.02).log()) * 0.15,

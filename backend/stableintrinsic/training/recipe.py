@@ -16,10 +16,12 @@ class Recipe(Schedule):
     shapes: int = 60  # generated objects, added to the pack's
     restaged: float = 0.0  # new variations of the objects that are ray cast for each step
     pool: int = 1200  # how many of the latest are drawn from
-    workers: int = 0  # processes that cast them
+    workers: int = 0  # processes that cast them for a GPU, or make whole batches for a processor
+    reuse: int = 1  # steps that each batch serves
     hold_out: int = 12  # one object in this many is kept for validation
     validation_samples: int = 96
     start_from: str = ""  # "compact" or a model folder; its architecture replaces `model`
+    grow: bool = False  # keep `model`, which adds to that architecture
     mix: Mix = field(default_factory=Mix)
     model: CompactConfig = field(default_factory=CompactConfig)
 

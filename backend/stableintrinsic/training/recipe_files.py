@@ -18,7 +18,17 @@ _BUILT_IN: dict[str, AnyRecipe] = {**RECIPES, **PAPER_RECIPES, **REASONX_RECIPES
 _COUNTS = {
     *("steps", "objects_per_step", "accumulation", "report_steps", "views", "view_px", "pixels"),
     *("staged_views", "hold_out", "validation_samples", "attention_heads", "pooling_keys"),
-    *("groups", "head_width", "layers", "renders", "pairs", "rank", "sampler_steps", "trained_steps"),
+    *(
+        "reuse",
+        "groups",
+        "head_width",
+        "layers",
+        "renders",
+        "pairs",
+        "rank",
+        "sampler_steps",
+        "trained_steps",
+    ),
 }
 
 

@@ -71,6 +71,7 @@ class Relighter:
 
         relit, views = generated | dice.which(mix.relit), mask.shape[1]
         sky = self.skies.draw(views, relit & ~baked, dice)
+        sky = self.skies.spotlit(sky, eyes[:, 0], dice.which(mix.spotlit) & ~relit, dice)
         light = lit(painted, self.directions, sky)
         for index in np.flatnonzero(relit & baked).tolist():
             alone = dice.single()

@@ -17,6 +17,7 @@ class Mix:
     repainted: float = 0.4
     weathered: float = 0.12
     flash: float = 0.04
+    spotlit: float = 0.06
     relit: float = 0.08
     painted_light: float = 0.08
     unlit: float = 0.04

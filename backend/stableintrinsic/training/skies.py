@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 from ..lighting.sky import SKY_ROWS, Sky, sky_texels
 from .dice import Dice
 
-VARIATIONS, LEAST_LAMP_SKIES = 4, 40
+VARIATIONS, LEAST_LAMP_SKIES, SPOTLIGHTS = 4, 40, 40
 
 
 class Skies:
@@ -18,8 +18,10 @@ class Skies:
         rng = np.random.default_rng(0)
         varied = [_varied(sky, rng) for sky in photographed for _ in range(VARIATIONS)]
         lamps = [_lamps(rng) for _ in range(max(LEAST_LAMP_SKIES, len(varied) // 2))]
-        radiance = torch.stack([torch.ones_like(lamps[0]), *varied, *lamps]).to(device)
-        self.levels = Sky.from_radiance(radiance / radiance.mean((1, 2, 3), keepdim=True)).levels
+        spotlights = [_spotlight(rng) for _ in range(SPOTLIGHTS)]
+        radiance = torch.stack([torch.ones_like(lamps[0]), *varied, *lamps, *spotlights]).to(device)
+        levels = Sky.from_radiance(radiance / radiance.mean((1, 2, 3), keepdim=True)).levels
+        self.levels, self.spotlights = levels[:-SPOTLIGHTS], levels[-SPOTLIGHTS:]
 
     def draw(self, views: int, relit: np.ndarray, dice: Dice) -> Sky:
         """Skies [B,V]. They are the same in all views, but for `relit` objects: turned, or wholly new."""
@@ -36,6 +38,15 @@ class Skies:
 
         second = by_view(rng.uniform(0, 0.7, size) * (rng.random(size) < 0.3), anew)
         return Sky(one(0.01).lerp(one(0.3), second[..., None, None, None, None]))
+
+    def spotlit(self, sky: Sky, eye: Tensor, which: np.ndarray, dice: Dice) -> Sky:
+        """With the skies of `which` objects replaced by one lamp, on about the side of their `eye` [B,3]."""
+        if not which.any():
+            return sky
+        azimuth = torch.atan2(eye[:, 1], eye[:, 0]) + dice.normal(0.8, 1)[:, 0]
+        lamp = Sky(self.spotlights[dice.put(dice.rng.integers(SPOTLIGHTS, size=dice.count))])
+        levels = lamp.turned((azimuth * SKY_ROWS / math.pi).long()).levels[:, None]
+        return Sky(sky.levels.lerp(levels, dice.each(which)[..., None, None, None]))
 
 
 def _varied(sky: Tensor, rng: np.random.Generator) -> Tensor:
@@ -55,3 +66,12 @@ def _lamps(rng: np.random.Generator) -> Tensor:
         warmth = torch.tensor([1, 0, -1.2]).mul(rng.normal(0, 0.15)).exp()
         radiance += disc[:, None] / (disc @ solid_angle) * warmth * rng.uniform(0.2, 1)
     return radiance.view(SKY_ROWS, -1, 3)
+
+
+def _spotlight(rng: np.random.Generator) -> Tensor:
+    """One small lamp towards +X in a dark room: its shadows are hard and deep."""
+    (texels, solid_angle), height = sky_texels(), rng.uniform(0.1, 1.1)
+    way = torch.tensor([math.cos(height), 0, math.sin(height)])
+    disc = (texels @ way > math.cos(rng.uniform(0.08, 0.2))).float()
+    room = math.exp(rng.uniform(-3.5, -0.5)) / (4 * math.pi)
+    return (disc / (disc @ solid_angle) + room).view(SKY_ROWS, -1, 1).repeat(1, 1, 3)

@@ -53,7 +53,7 @@ class CompactPolicy:
     def explore(
         self, network: nn.Module, picture: Picture, rows: Tensor, used: Tensor, chance: torch.Generator
     ) -> Rollout:
-        inputs = Inputs(*(part.to(self.device) for part in vars(prepare(picture.views, rows)).values()))
+        inputs = prepare(picture.views, rows).changed(lambda part: part.to(self.device))
         state = inputs, picture.colour[rows].to(self.device)
         mean, spread = (
             self._means(network, *state),

@@ -1,0 +1,62 @@
+"""Hands `compact` its batches. On a processor, making one costs more than learning from it, so each can
+be used several times, and be made ahead by other processes.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from ..models.compact import Compact
+from .batches import Batch, Data, Sources
+from .recipe import Recipe
+
+REUSED_AFTER = 30
+"""How many new batches come between two uses of one."""
+
+
+@dataclass
+class Batches(Dataset):
+    recipe: Recipe
+    sources: Sources
+    device: torch.device
+    first: int  # the lowest number that will be asked for
+    guide: Compact  # makes the first estimates, for the second light fits
+    parts: range
+
+    @cached_property
+    def data(self) -> Data:
+        return Data(self.recipe, self.sources, self.device, self.first)
+
+    def __getitem__(self, number: int) -> dict[int, Batch]:
+        return {part: self.data.numbered(number, part, self.guide) for part in self.parts}
+
+
+class Feed:
+    def __init__(
+        self, recipe: Recipe, sources: Sources, device: torch.device, guide: Compact, step: int, parts: range
+    ) -> None:
+        self.reuse, ahead = recipe.reuse, recipe.workers if device.type == "cpu" else 0
+        self._next, self._kept = self._oldest(step), dict[int, dict[int, Batch]]()
+        own = replace(recipe, workers=0) if ahead else recipe
+        batches, numbers = Batches(own, sources, device, self._next, guide, parts), range(self._next, 2**62)
+        self._coming: Iterator[dict[int, Batch]] = map(batches.__getitem__, numbers)
+        if ahead:
+            options: dict = {"multiprocessing_context": "spawn", "prefetch_factor": 24 // ahead + 1}
+            made = iter(DataLoader(batches, None, sampler=numbers, num_workers=ahead, **options))
+            self._coming = ({part: batch.copied() for part, batch in each.items()} for each in made)
+        self.data = batches.data
+
+    def at(self, step: int, part: int) -> Batch:
+        """Steps must not go back."""
+        newest, turn = divmod(step, self.reuse)
+        while self._next <= newest:
+            self._kept[self._next] = next(self._coming)
+            self._kept.pop(self._oldest(step) - 1, None)
+            self._next += 1
+        return self._kept[(newest - turn * REUSED_AFTER) % (newest + 1)][part]
+
+    def _oldest(self, step: int) -> int:
+        return max(0, step // self.reuse - (self.reuse - 1) * REUSED_AFTER)
