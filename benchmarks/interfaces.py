@@ -1,88 +1,129 @@
-"""Times a 10k-triangle scan through each interface, beside one Cycles bake of the same size.
-
-python -m benchmarks.interfaces [TEXTURE_PX]
-"""
+"""The extension and the backend, as users call them."""
 
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
-from threading import Event, Thread
+from functools import partial
+from typing import Any
 
 import bpy
-import psutil
+from bpy.types import Object
 
+import stableintrinsic
 import stableintrinsic_addon
-from examples.sample import make_scan
 from stableintrinsic_addon import files
-from stableintrinsic_addon.capture.assembly import assemble
-from stableintrinsic_addon.capture.format import schema
-from stableintrinsic_addon.capture.layout import choose_layouts
-from stableintrinsic_addon.capture.meshes import take_snapshot
 from stableintrinsic_addon.capture.studio import lamp_sky, set_up_cycles, sky_world
 from stableintrinsic_addon.estimation import estimate
 from stableintrinsic_addon.jobs import finish
 from stableintrinsic_addon.options import Options
 
+from .inputs import SCAN_PX, Inputs
+from .measuring import measure, row
 
-def measure(name: str, work: Callable[[], object]) -> None:
-    """Print the time, and the peak resident memory of this process and its children together."""
-    done, peaks = Event(), [0]
-
-    def watch() -> None:
-        while not done.wait(0.1):
-            family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-            try:
-                peaks.append(sum(process.memory_info().rss for process in family))
-            except psutil.NoSuchProcess:
-                continue
-
-    Thread(target=watch).start()
-    started = time.perf_counter()
-    try:
-        work()
-    finally:
-        done.set()
-    print(f"| {name} | {time.perf_counter() - started:.1f} s | {max(peaks) / 1e9:.1f} GB |", file=sys.stderr)
+_ENABLING = (
+    "import bpy, sys, time; started = time.perf_counter(); import stableintrinsic_addon as addon; "
+    "addon.register(); print(time.perf_counter() - started, file=sys.stderr); addon.unregister()"
+)
 
 
-def cycles_bake(size_px: int) -> None:
+def starting(inputs: Inputs) -> None:
+    for module in ("stableintrinsic_addon", "stableintrinsic"):
+        measure(f"`{module} --help`", _command(module, "--help"))
+    said = subprocess.run([sys.executable, "-c", _ENABLING], check=True, capture_output=True, text=True)
+    row("Enabling the add-on", f"{float(said.stderr.split()[-1]):.2f} s", "", "", "")
+
+
+def scan(inputs: Inputs) -> None:
+    files.open_model(inputs.scan)
+    bake = "the bake", measure("Cycles diffuse bake, 16 samples", _cycles_bake)
+    out = inputs.folder / "out"
+    for name, module, source, result in (
+        ("Blender command, cold, to a GLB", "stableintrinsic_addon", inputs.scan, out.with_suffix(".glb")),
+        ("Backend command, cold", "stableintrinsic", inputs.capture, out),
+    ):
+        measure(name, _command(module, "estimate", source, "-o", result), bake)
+    _restart()
+    objects = files.open_model(inputs.scan)
+    for name in ("Operator, cold", "Operator, warm"):
+        measure(name, bpy.ops.stableintrinsic.estimate, bake)
+    measure("Panel, warm", partial(_as_the_panel, objects), bake)
+    for name in ("Python, first call", "Python, warm"):
+        measure(name, lambda: stableintrinsic.estimate(inputs.capture, out)["seconds"], bake)
+
+
+def photos(inputs: Inputs) -> None:
+    def job(count: int, refine: bool = False) -> Callable[[], dict[str, float]]:
+        folder = inputs.photos(count)
+        return lambda: stableintrinsic.estimate(folder, folder / "out", refine=refine)["seconds"]
+
+    (few := job(4))()
+    four = "four", measure("4 photos, Python", few)
+    measure("40 photos", job(40), four)
+    measure("24 photos, refined", job(24, refine=True))
+    image = inputs.folder / "photos4" / "0.png"
+    measure("One image, no mesh", lambda: stableintrinsic.estimate(image, inputs.folder / "out")["seconds"])
+
+
+def sizes(inputs: Inputs) -> None:
+    warm = _warm(inputs)
+    measure("87,000 triangles", partial(_as_the_panel, inputs.opened(cuts=2)), warm)
+    measure("Ten times the texels", partial(_as_the_panel, inputs.opened(texture_px=6476)), warm)
+    measure("963,000 triangles, 8K", partial(_as_the_panel, inputs.opened(9, 8192)), warm)
+
+
+def unwrapping(inputs: Inputs) -> None:
+    _restart()
+    (item,) = inputs.opened(cuts=9)
+    item.data.uv_layers.remove(item.data.uv_layers[0])
+    item.data.materials.clear()
+    item.data.color_attributes.new("Colour", "BYTE_COLOR", "POINT")
+    measure("963,000 triangles without UVs", partial(_as_the_panel, [item]))
+
+
+def huge(inputs: Inputs) -> None:
+    _restart()
+    measure("3.1M triangles, four 8K textures", partial(_as_the_panel, inputs.opened(8, 8192, copies=4)))
+
+
+def _warm(inputs: Inputs) -> tuple[str, float]:
+    _restart()
+    _as_the_panel(inputs.opened())
+    return "the warm scan", measure("9,628 triangles, 2K, warm", partial(_as_the_panel, inputs.opened()))
+
+
+def _restart() -> None:
+    stableintrinsic_addon.unregister()
+    stableintrinsic_addon.register()
+
+
+def _as_the_panel(objects: list[Object]) -> dict[str, float]:
+    """The seconds of each stage, and the longest that Blender would not have answered."""
+    stages: dict[str, Any] = {"Longest pause": 0}
+    last = "Checking the input", time.perf_counter()
+
+    def note(stage: str, share: float) -> None:
+        nonlocal last
+        passed = time.perf_counter() - last[1]
+        stages[last[0]] = stages.get(last[0], 0) + passed
+        stages["Longest pause"] = max(stages["Longest pause"], passed)
+        last = stage, time.perf_counter()
+
+    finish(estimate(objects, Options()), note)
+    note("", 1)
+    return stages
+
+
+def _command(module: str, *arguments: object) -> Callable[[], object]:
+    line = [sys.executable, "-m", module, *map(str, arguments)]
+    return partial(subprocess.run, line, check=True, stdout=subprocess.DEVNULL)
+
+
+def _cycles_bake() -> None:
     nodes = bpy.context.object.active_material.node_tree.nodes
     nodes.active = nodes.new("ShaderNodeTexImage")
-    nodes.active.image = bpy.data.images.new("Bake", size_px, size_px)
+    nodes.active.image = bpy.data.images.new("Bake", SCAN_PX, SCAN_PX)
     bpy.context.scene.world = sky_world(lamp_sky())
-    set_up_cycles(bpy.context.scene, size_px, 16)
+    set_up_cycles(bpy.context.scene, SCAN_PX, 16)
     bpy.context.scene.cycles.use_denoising = False
     bpy.ops.object.bake(type="DIFFUSE")
-
-
-def main(size_px: int, folder: Path) -> None:
-    scan = folder / "scan.glb"
-    make_scan(scan, size_px, samples=2)
-    objects = files.open_model(scan)
-    print(f"{len(objects[0].data.loop_triangles)} triangles, {size_px} px texture", file=sys.stderr)
-
-    def command(module: str, *arguments: object) -> Callable[[], object]:
-        line = [sys.executable, "-m", module, "estimate", *map(str, arguments)]
-        return lambda: subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
-
-    measure(
-        "Blender command, cold, to a GLB", command("stableintrinsic_addon", scan, "-o", folder / "out.glb")
-    )
-    stableintrinsic_addon.register()
-    measure("Operator, cold", bpy.ops.stableintrinsic.estimate)
-    measure("Operator, warm", bpy.ops.stableintrinsic.estimate)
-    print(finish(estimate(objects, Options()))["seconds"], file=sys.stderr)
-    stableintrinsic_addon.unregister()
-    snapshots = [take_snapshot(item) for item in files.open_model(scan)]
-    finish(choose_layouts(snapshots, "scan", "texture"))
-    schema.write_capture(finish(assemble(snapshots, folder, "texture", 0)), folder)
-    measure("Backend command, cold, on a capture", command("stableintrinsic", folder, "-o", folder / "out"))
-    measure("Cycles diffuse bake, 16 samples", lambda: cycles_bake(size_px))
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as name:
-        main(int(sys.argv[1]) if sys.argv[1:] else 2048, Path(name))
