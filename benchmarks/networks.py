@@ -8,6 +8,7 @@ import torch
 
 import stableintrinsic
 from stableintrinsic.device import best_device
+from stableintrinsic.parallel import leaving_cores
 from stableintrinsic.training.batches import Sources
 from stableintrinsic.training.compact_task import CompactTask
 from stableintrinsic.training.recipe import RECIPES
@@ -55,22 +56,24 @@ def _paper_size(views: int) -> float:
 
 def waiting(inputs: Inputs) -> None:
     """The share of the default recipe's steps that goes to getting batches, on generated objects."""
-    recipe, device, threads = (
-        replace(RECIPES["compact"], shapes=8),
-        torch.device(DEVICE),
-        torch.get_num_threads(),
-    )
+    recipe, device, warm_up, timed = replace(RECIPES["compact"], shapes=8), torch.device(DEVICE), 6, 300
     task = CompactTask(recipe, Sources(), device)
     task.begin(0, range(1))
     model, optimiser, waited, steps = task.model.to(device), task.optimiser(), [], []
-    for step in range(63):
-        started = time.perf_counter()
-        task.feed.at(step, 0)
-        waited.append(time.perf_counter() - started)
-        torch.stack(list(task.losses(model, model, step, 0).values())).sum().backward()
-        optimiser.step()
-        optimiser.zero_grad()
-        steps.append(time.perf_counter() - started)
-    torch.set_num_threads(threads)
-    share = f"{sum(waited[3:]) / sum(steps[3:]):.1%} waiting"
-    row("A training step", f"{sum(steps[3:]) / 60:.2f} s", share, "", "")
+    with leaving_cores(recipe.workers):
+        for step in range(warm_up + timed):
+            started = time.perf_counter()
+            task.feed.at(step, 0)
+            waited.append(time.perf_counter() - started)
+            torch.stack(list(task.losses(model, model, step, 0).values())).sum().backward()
+            optimiser.step()
+            optimiser.zero_grad()
+            steps.append(time.perf_counter() - started)
+    seconds = sum(steps[warm_up:])
+    row(
+        "A training step",
+        f"{seconds / timed:.2f} s",
+        f"{sum(waited[warm_up:]) / seconds:.1%} waiting",
+        "",
+        "",
+    )

@@ -99,7 +99,7 @@ def test_framing_holds_every_point_and_wastes_little(seed):
 def test_texels_lie_where_their_uvs_say_and_cover_the_triangle(seed):
     uv = torch.rand(1, 3, 2, generator=torch.Generator().manual_seed(seed))
     texels = UvLayout(uv + torch.tensor([3, -2]), torch.arange(1)).rasterise(300, 200)
-    expected = texels.pixels(slice(None)) / torch.tensor([300, -200]) + torch.tensor([0, 1])
+    expected = texels.unit_xy(slice(None)) * torch.tensor([1, -1]) + torch.tensor([0, 1])
     assert torch.allclose(texels.hits.interpolate(uv), expected, atol=1e-4)
     assert len(texels.index) == pytest.approx(abs(np.linalg.det(uv[0, 1:] - uv[0, 0])) / 2 * 60000, rel=0.03)
 

@@ -14,8 +14,10 @@ from stableintrinsic.cli import main
 from stableintrinsic.errors import UserError
 from stableintrinsic.models.checkpoint import read_compact, save_model
 from stableintrinsic.models.compact import Compact
+from stableintrinsic.training import feed
 from stableintrinsic.training.assets import _blender_uv
 from stableintrinsic.training.batches import Data, Sources
+from stableintrinsic.training.growth import grown
 from stableintrinsic.training.losses import material_losses
 from stableintrinsic.training.pack import read_pack
 from stableintrinsic.training.recipe import RECIPES
@@ -34,6 +36,39 @@ def test_a_stopped_run_resumes_to_the_same_weights(tmp_path):
     whole, halves = (load_file(tmp_path / name / "model.safetensors") for name in ("whole", "halves"))
     assert all(torch.allclose(whole[key], halves[key], atol=1e-5) for key in whole)
     assert whole["first.weight"].abs().max() > 1e-4  # it starts at zero
+
+
+def test_batches_are_the_same_from_a_worker_or_after_a_stop_and_each_serves_as_often_as_asked(monkeypatch):
+    monkeypatch.setattr(feed, "REUSED_AFTER", 1)
+
+    def colours(first, workers):
+        recipe, guide = replace(TINY, reuse=2, workers=workers), Compact(TINY.model)
+        guide.load_state_dict(weights)
+        made = feed.Feed(recipe, Sources(), torch.device("cpu"), guide, first, range(1))
+        return [made.at(step, 0).colour for step in range(first, 10)]
+
+    weights = Compact(TINY.model).state_dict()
+    whole = colours(0, 0)
+    assert all(torch.allclose(a, b, atol=1e-3) for a, b in zip(whole[5:], colours(5, 1), strict=True))
+    assert [sum(other is whole[step] for other in whole) for step in (2, 4, 6)] == [2, 2, 2]
+
+
+def test_a_grown_network_starts_with_the_answers_of_the_small_one():
+    torch.manual_seed(0)
+    small = Compact(TINY.model)
+    for weight in small.parameters():
+        weight.data += torch.randn_like(weight) * 0.05
+    config = replace(
+        TINY.model, widths=(24, 36, 48, 48), features=40, deep_levels=(1,), fine_attention_layers=1
+    )
+    data = Data(replace(TINY, shapes=1), Sources(), torch.device("cpu"))
+    inputs = data.batch(data.pool.at(0), CLEAN, small, np.random.default_rng(0)).inputs
+    before, after = small(inputs), grown(small, config)(inputs)
+    assert before.roughness.std() > 0.002
+    assert torch.allclose(before.albedo, after.albedo, atol=1e-4)
+    assert torch.allclose(before.roughness, after.roughness, atol=1e-4)
+    with pytest.raises(UserError, match="cannot grow"):
+        grown(small, replace(TINY.model, widths=(18, 12, 24, 24)))
 
 
 def test_training_learns_and_its_folder_works_as_a_model(tmp_path):

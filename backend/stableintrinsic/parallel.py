@@ -1,7 +1,8 @@
 """Threads for the libraries that release the GIL but use one core: Embree and image codecs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 import torch
@@ -11,6 +12,8 @@ Result = TypeVar("Result")
 
 
 def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    if torch.get_num_threads() == 1:
+        return list(map(work, items))
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         return list(pool.map(work, items))
 
@@ -26,10 +29,17 @@ def thread_map_alone(work: Callable[[Item], Result], items: Iterable[Item], most
         with torch.inference_mode(inferring):  # each thread has its own
             return work(item)
 
-    torch.set_num_threads(1)
+    with leaving_cores(threads), ThreadPoolExecutor(min(threads, most or threads)) as pool:
+        return list(pool.map(alike, items))
+
+
+@contextmanager
+def leaving_cores(count: int) -> Iterator[None]:
+    """Has torch use that many fewer threads, but at least one. Teams that share cores wait for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(1, threads - count))
     try:
-        with ThreadPoolExecutor(min(threads, most or threads)) as pool:
-            return list(pool.map(alike, items))
+        yield
     finally:
         torch.set_num_threads(threads)
 

@@ -35,9 +35,8 @@ class Asset:
         centre, radius = bounding_sphere(used)  # in doubles: scans can lie far from the origin
         extremes = used[torch.cat([used.argmin(0), used.argmax(0)])]
         outline = torch.cat([used[:: 1 + len(used) // 50_000], extremes])
-        surface = Surface(
-            ((vertices - centre) / radius).float()[faces], torch.tensor(mesh.normals, dtype=torch.float32)
-        )
+        normals = torch.tensor(mesh.normals, dtype=torch.float32).contiguous()
+        surface = Surface(((vertices - centre) / radius).float()[faces].contiguous(), normals)
         return cls(mesh, surface, ((outline - centre) / radius).float(), centre, radius)
 
     @cached_property

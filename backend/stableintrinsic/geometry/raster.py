@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..parallel import spans
+from ..parallel import spans, thread_map, thread_map_alone
 from .rays import Hits, RayCaster
 
-TEXELS_PER_BAND = 1 << 20
+TEXELS_PER_BAND = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,10 @@ class Texels:
     index: Tensor  # [N], ascending, into the image's rows laid end to end, top row first
     hits: Hits
 
-    def pixels(self, span: slice | Tensor) -> Tensor:
-        """The centres [n,2] of some of the texels."""
-        return torch.stack([self.index[span] % self.width, self.index[span] // self.width], 1) + 0.5
+    def unit_xy(self, some: slice | Tensor) -> Tensor:
+        """The centres [n,2] of some of the texels, as shares of the width and height."""
+        row, column = (torch.from_numpy(part) for part in np.divmod(self.index[some].numpy(), self.width))
+        return torch.stack([(column + 0.5) / self.width, (row + 0.5) / self.height]).T
 
     def padded(self, values: np.ndarray) -> np.ndarray:
         """An image of per-texel values [N,C], in which bare texels copy the nearest covered one."""
@@ -31,8 +32,7 @@ class Texels:
         covered[self.index.numpy()] = True
         nearest = nearest_covered(covered.reshape(self.height, self.width))
         image = np.empty((*nearest.shape, *values.shape[1:]), values.dtype)
-        for rows in spans(self.height, max(1, TEXELS_PER_BAND // self.width)):
-            image[rows] = values.take(nearest[rows], 0)
+        thread_map(lambda rows: values.take(nearest[rows], 0, image[rows], "clip"), _bands(*nearest.shape))
         return image
 
 
@@ -46,21 +46,22 @@ class UvLayout:
     def rasterise(self, width: int, height: int) -> Texels:
         """Texels whose centres lie in a face, and those crossed by faces too thin to hold a centre."""
         thin_index, thin = self._thin_faces(width, height)
-        x, found = (torch.arange(width) + 0.5) / width, []
-        for rows in spans(height, max(1, TEXELS_PER_BAND // width)):
-            y = (torch.arange(rows.start, rows.stop) + 0.5) / height
-            origins = torch.stack(torch.broadcast_tensors(x, y[:, None], torch.ones(1)), 2).view(-1, 3)
-            hits = self._caster.cast(origins, torch.tensor([0.0, 0, -1]))
-            local = thin_index - rows.start * width
-            extra = ((local >= 0) & (local < len(origins))).nonzero()[:, 0]
-            extra = extra[hits.face[local[extra]] < 0]
-            hits.face[local[extra]], hits.barycentric[local[extra]] = (
-                thin.face[extra],
-                thin.barycentric[extra],
-            )
+        across = pad((torch.arange(width)[:, None] + 0.5) / width, (0, 2)) + torch.tensor([0, 0, 1])
+
+        def band(rows: slice) -> tuple[Tensor, Tensor, Tensor]:
+            first, origins = rows.start * width, across.repeat(rows.stop - rows.start, 1, 1)
+            origins[..., 1] = (torch.arange(rows.start, rows.stop)[:, None] + 0.5) / height
+            hits = self._caster.cast(origins.view(-1, 3), torch.tensor([0.0, 0, -1]))
+            here = slice(*torch.searchsorted(thin_index, torch.tensor([first, rows.stop * width])).tolist())
+            bare = hits.face[thin_index[here] - first] < 0
+            local, extra = thin_index[here][bare] - first, thin[here][bare]
+            hits.face[local], hits.barycentric[local] = extra.face, extra.barycentric
             covered = (hits.face >= 0).nonzero()[:, 0]
-            index, face = covered + rows.start * width, self.faces[hits.face[covered]]
-            found.append((index.int(), face.int(), hits.barycentric[covered]))  # longs would add 2 GB at 16K
+            face = self.faces.index_select(0, hits.face.index_select(0, covered))
+            # Longs would add 2 GB at 16K.
+            return (covered + first).int(), face.int(), hits.barycentric.index_select(0, covered)
+
+        found = thread_map_alone(band, _bands(height, width))
         index, face, barycentric = (torch.cat(column) for column in zip(*found, strict=True))
         return Texels(width, height, index, Hits(face, barycentric))
 
@@ -79,6 +80,10 @@ class UvLayout:
         index = y.clamp(0, height - 1) * width + x.clamp(0, width - 1)
         first = torch.from_numpy(np.unique(index.numpy(), return_index=True)[1])
         return index[first], hits[first]
+
+
+def _bands(height: int, width: int) -> list[slice]:
+    return spans(height, max(1, TEXELS_PER_BAND // width))
 
 
 def nearest_covered(covered: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import torch
 from embreex.mesh_construction import TriangleMesh
 from embreex.rtcore_scene import EmbreeScene
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 from ..parallel import spans, thread_map
 
@@ -25,8 +26,10 @@ class Hits:
 
     def interpolate(self, corners: Tensor) -> Tensor:
         """Blend per-corner values [F,3,C] to [N,C]."""
-        a, b, c = corners.index_select(0, self.face).unbind(1)
-        return a + (b - a) * self.barycentric[:, :1] + (c - a) * self.barycentric[:, 1:]
+        second, third = self.barycentric.unbind(1)
+        weights = torch.stack([1 - second - third, second, third], 1)
+        rows = torch.stack([self.face * 3 + corner for corner in range(3)], 1)
+        return embedding_bag(rows, corners.flatten(0, 1), per_sample_weights=weights, mode="sum")
 
 
 class RayCaster:

@@ -76,6 +76,11 @@ class Surface:
         normals = normalize(_facing(self.normals, flat) + 1e-3 * flat, dim=2)
         return normals.mul_(torch.where(self.outside < 0, -1, 1)[:, None, None])
 
+    def ready(self) -> "Surface":
+        """With all of the above worked out, as threads would otherwise each do it, and on one core."""
+        _ = self.outward_normals
+        return self
+
     def points(self, hits: Hits, eye: Tensor | None = None) -> Points:
         position = hits.interpolate(self.triangles)
         flat = normalize(self.area_vectors[hits.face], dim=1, eps=1e-20)

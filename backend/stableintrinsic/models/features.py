@@ -37,6 +37,10 @@ class Inputs:
     basis: Tensor  # [B,N,BASIS]
     place: Tensor  # [B,N,3]: the position or, without a mesh, where the pixel is among the images
 
+    def first_views(self) -> Tensor:
+        """The sRGB colour and mask [B,H,W,4] that went in."""
+        return torch.cat([(self.images[:, 0, ..., 2:5] + 1) / 3, self.images[:, 0, ..., :1]], 3)
+
     def changed(self, change: Callable[[Tensor], Tensor]) -> "Inputs":
         return Inputs(*map(change, vars(self).values()))
 

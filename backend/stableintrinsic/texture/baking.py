@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from ..errors import UserError
 from ..geometry.raster import Texels, UvLayout
 from ..geometry.rays import Hits
 from ..geometry.surface import Surface
-from ..parallel import spans
+from ..parallel import Result, spans, thread_map_alone
 from .carry import Samples, encode_maps, places_on, with_lit
 from .fields import CellField, SampleField
 from .photos import Projector
@@ -67,39 +68,41 @@ class Baker:
         def values(span: slice) -> Tensor:
             hits = self.texels.hits[span]
             log_colour = to_log(colour_at(hits))
-            correction = cells.at(_unit_xy(self.texels, span), places_on(self.surface, hits), log_colour)
+            correction = cells.at(self.texels.unit_xy(span), places_on(self.surface, hits), log_colour)
             return with_lit(correction, log_colour)
 
         return self._baked(values, self.cells, cells.seen)
 
     def from_photos(self, fill: SampleField, projectors: Iterable[Projector]) -> Baked:
         """Blend the corrected photos, one in memory at a time, and fill what none of them saw."""
-        place = torch.cat([places_on(self.surface, self.texels.hits[span]) for span in self._chunks()])
-        sums, weights = torch.zeros(len(place), 8), torch.zeros(len(place), 1)
-        for projector in projectors:
-            for span in self._chunks():
-                seen, found, weight = projector.project(place[span])
-                sums[span].index_add_(0, seen, found * weight)
-                weights[span].index_add_(0, seen, weight)
         cells = self._cell_field(fill, None)
+        place = torch.cat(self._each_chunk(lambda span: places_on(self.surface, self.texels.hits[span])))
+        sums, weights = torch.zeros(len(place), 8), torch.zeros(len(place), 1)
+
+        def add(projector: Projector, span: slice) -> None:
+            seen, found, weight = projector.project(place[span])
+            sums[span].index_add_(0, seen, found * weight)
+            weights[span].index_add_(0, seen, weight)
+
+        for projector in projectors:
+            self._each_chunk(partial(add, projector))
 
         def values(span: slice) -> Tensor:
             fill_weight = (FILL_WEIGHT - weights[span] / 10).clamp(min=0)
             bare = fill_weight[:, 0].nonzero()[:, 0]
-            filled = cells.at(_unit_xy(self.texels, bare + span.start), place[span][bare], None)
+            filled = cells.at(self.texels.unit_xy(bare + span.start), place[span][bare], None)
             return sums[span].index_add_(0, bare, filled * fill_weight[bare]) / (weights[span] + fill_weight)
 
         return self._baked(values, self.texels, weights[:, 0] > FILL_WEIGHT)
 
     def _baked(self, values: Callable[[slice], Tensor], grid: Texels, seen: Tensor) -> Baked:
         encoded = np.empty((len(self.texels.index), 8), f"u{self.bits // 8}")
-        for span in self._chunks():
-            encoded[span] = encode_maps(values(span), self.bits)
+        self._each_chunk(lambda span: np.copyto(encoded[span], encode_maps(values(span), self.bits)))
         shown = grid.padded(seen.byte().numpy()[:, None] * 255)
         return Baked(self.texels.padded(encoded), shown, float(seen.float().mean()))
 
-    def _chunks(self) -> list[slice]:
-        return spans(len(self.texels.index), TEXELS_PER_CHUNK)
+    def _each_chunk(self, work: Callable[[slice], Result]) -> list[Result]:
+        return thread_map_alone(work, spans(len(self.texels.index), TEXELS_PER_CHUNK))
 
     def _cell_field(self, field: SampleField, log_colour: Tensor | None) -> CellField:
         return CellField(
@@ -110,7 +113,3 @@ class Baker:
 def fill_field(samples: Samples) -> SampleField:
     """A field of finished values, for texels that have no colour of their own."""
     return SampleField(replace(samples, correction=with_lit(samples.correction, samples.log_colour)))
-
-
-def _unit_xy(texels: Texels, span: slice | Tensor) -> Tensor:
-    return texels.pixels(span) / torch.tensor([texels.width, texels.height])

@@ -2,6 +2,8 @@
 
 What is carried is the correction, the log ratio of albedo to colour, so the fine points' own
 colours supply all the detail. Values have five channels: log RGB, roughness, the log odds of metal.
+
+Torch vectorises only along the last axis, so sums over every texel are done with the texels laid along it.
 """
 
 from dataclasses import dataclass
@@ -9,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag, pad
+from torch.nn.functional import embedding, embedding_bag, pad
 
 from ..colour import from_log, to_srgb
 from ..geometry.rays import Hits
@@ -59,20 +61,18 @@ def places_on(surface: Surface, hits: Hits) -> Tensor:
 
 def squared_gaps(table: Tensor, neighbours: Tensor, own: Tensor) -> Tensor:
     """Squared distances [N,K] from `own` [N,C] to the rows of `table` that `neighbours` name."""
-    gaps = (
-        table.index_select(0, neighbours.flatten()).view(*neighbours.shape, table.shape[1]).sub_(own[:, None])
-    )
-    return gaps.square_() @ gaps.new_ones(table.shape[1])
+    gaps = embedding(neighbours.T, table).sub_(own.contiguous())
+    return (gaps.square_() @ gaps.new_ones(table.shape[1])).T
 
 
 def grid_neighbours(grid: Tensor, pixels: Tensor, reach: int) -> tuple[Tensor, Tensor]:
     """The entries [N,(2*reach)^2] of `grid` [H,W] around pixel coordinates, and their tent weights."""
-    offsets = torch.arange(1 - reach, reach + 1)
-    cells = (pixels - 0.5).floor()[:, :, None] + offsets
-    tent = (1 - (cells + 0.5 - pixels[:, :, None]).abs() / reach) ** reach
-    x, y = cells[:, 0].long().clamp_(0, grid.shape[1] - 1), cells[:, 1].long().clamp_(0, grid.shape[0] - 1)
-    entries = grid.take(y[:, :, None] * grid.shape[1] + x[:, None])
-    return entries.flatten(1), (tent[:, 1, :, None] * tent[:, 0, None]).flatten(1)
+    centred = torch.stack(pixels.unbind(1))[:, None] - 0.5
+    cells = centred.floor() + torch.arange(1 - reach, reach + 1)[:, None]
+    tent = (1 - (cells - centred).abs_() / reach) ** reach
+    x, y = cells[0].clamp_(0, grid.shape[1] - 1).int(), cells[1].clamp_(0, grid.shape[0] - 1).int()
+    entries = grid.flatten().index_select(0, (y[:, None] * grid.shape[1] + x).flatten())
+    return entries.view((2 * reach) ** 2, -1).T, (tent[1, :, None] * tent[0]).flatten(0, 1).T
 
 
 def corrected(correction: Tensor, log_colour: Tensor) -> Tensor:
@@ -86,12 +86,8 @@ def with_lit(correction: Tensor, log_colour: Tensor) -> Tensor:
 
 def encode_maps(values: Tensor, bits: int = 8) -> np.ndarray:
     """Integers for as many as there are of: sRGB albedo, roughness, metallic, sRGB lit colour."""
-    albedo = from_log(values[..., :3])
-    albedo = albedo / albedo.amax(-1, keepdim=True).clamp(min=1)  # clipping one channel would shift the hue
-    parts = [
-        to_srgb(albedo),
-        values[..., 3:4],
-        decide_metal(values[..., 4:5]),
-        to_srgb(from_log(values[..., 5:])),
-    ]
-    return to_integers(torch.cat(parts, -1), bits)
+    planes = torch.stack(values.unbind(-1))
+    albedo = from_log(planes[:3])
+    albedo = albedo / albedo.amax(0).clamp(min=1)  # clipping one channel would shift the hue
+    parts = [to_srgb(albedo), planes[3:4], decide_metal(planes[4:5]), to_srgb(from_log(planes[5:]))]
+    return np.moveaxis(to_integers(torch.cat(parts), bits), 0, -1)

@@ -1,7 +1,7 @@
 """The `texture` source: lit colours on the mesh itself, seen unlit."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import torch
 from torch import Tensor
@@ -13,6 +13,7 @@ from ..geometry.cameras import Camera, framing_camera, sphere_directions
 from ..geometry.rays import Hits
 from ..geometry.surface import Surface
 from ..images import linear_colour, read_pixels, sample_uv
+from ..parallel import thread_map_alone
 from ..views import View
 
 ORBIT_VIEWS = 12
@@ -27,7 +28,7 @@ class SourceColours:
         )
         uv = mesh.uv if mesh.source_uv is None else mesh.source_uv
         self.uv, self.colours = (
-            torch.tensor([] if a is None else a, dtype=torch.float32) for a in (uv, mesh.colours)
+            torch.tensor([] if a is None else a, dtype=torch.float32).contiguous() for a in (uv, mesh.colours)
         )
         for material in materials:
             if (material.texture and uv is None) or (material.vertex_colours and mesh.colours is None):
@@ -56,10 +57,8 @@ class SourceColours:
     def orbit(self, size_px: int) -> list[View]:
         """Views from all round."""
         eyes = sphere_directions(ORBIT_VIEWS) * ORBIT_DISTANCE
-        views = [
-            view_of(self.asset.surface, framing_camera(self.asset.outline, eye, size_px), self.at)
-            for eye in eyes
-        ]
+        cameras = [framing_camera(self.asset.outline, eye, size_px) for eye in eyes]
+        views = thread_map_alone(partial(view_of, self.asset.surface.ready(), colour_at=self.at), cameras)
         return [view for view in views if len(view.colour)]
 
 

@@ -14,7 +14,7 @@ from .feed import Feed
 from .growth import grown
 from .losses import material_losses
 from .optimiser import MuonWithAdam
-from .previews import write_preview, write_samples
+from .previews import SHEET_SIDE, write_preview, write_samples
 from .recipe import Recipe
 from .validation import validate
 
@@ -29,7 +29,7 @@ class CompactTask:
             self.model = Compact(recipe.model)
         else:
             self.model = grown(self.guide, recipe.model if recipe.grow else self.guide.config)
-        self.config = asdict(self.model.config)
+        self.config, self._shown = asdict(self.model.config), list[Tensor]()
 
     def begin(self, step: int, parts: range) -> None:
         self.feed = Feed(self.schedule, self.sources, self.device, self.guide.to(self.device), step, parts)
@@ -42,6 +42,8 @@ class CompactTask:
 
     def losses(self, model: nn.Module, average: nn.Module, step: int, part: int) -> dict[str, Tensor]:
         batch = self.feed.at(step, part)
+        if step % self.schedule.reuse == 0 and (room := SHEET_SIDE**2 - len(self._shown)):
+            self._shown += batch.inputs.first_views()[:room]
         with torch.autocast(self.device.type, torch.bfloat16, self.schedule.half_precision):
             estimate = model(batch.inputs)
         return material_losses(estimate, batch.truth)
@@ -50,6 +52,6 @@ class CompactTask:
         assert isinstance(average, Compact)
         save_model(average, folder)
         write_preview(average, self.feed.data, folder)
-        if not (folder / "samples.png").exists():
-            write_samples(self.feed.data, folder)
+        if self._shown and not (folder / "samples.png").exists():
+            write_samples(self._shown, folder)
         return validate(average, self.feed.data)

@@ -42,7 +42,7 @@ def _widened(name: str, values: Tensor, shape: torch.Size) -> Tensor:
     if wide.shape == shape:
         return wide
     wide = wide[:, :, None].repeat_interleave(shape[1] // wide.shape[1], 2)
-    if name.endswith(".weight"):  # the copies of an input share its weight, unevenly, or they would stay alike
+    if name.endswith(".weight"):  # an input's copies share its weight unevenly, or they would stay alike
         noise = torch.randn_like(wide) * values.std() / 2
         wide = (wide + noise - noise.mean(2, keepdim=True)) / wide.shape[2]
     return wide.flatten(1, 2)

@@ -21,14 +21,14 @@ PREVIEW_OBJECTS, SHEET_SIDE = 10, 10
 BACKGROUND = 0.25
 
 
-def write_samples(data: Data, folder: Path) -> None:
-    """A contact sheet of training inputs."""
-    rng, rows = np.random.default_rng(0), []
-    for _ in range(SHEET_SIDE):
-        scene = data.samples(data.draw(data.pool.step, SHEET_SIDE, rng), data.recipe.mix, rng).scene
-        first = to_srgb(scene.colour).view(*scene.mask.shape, 3)[:, 0]
-        rows.append(torch.cat(list(first.where(scene.mask[:, 0, ..., None], BACKGROUND)), 1))
-    write_png(folder / "samples.png", to_integers(torch.cat(rows)))
+def write_samples(shown: list[Tensor], folder: Path) -> None:
+    """A contact sheet of the first views [H,W,4] of training inputs."""
+    images = torch.stack(shown + [torch.zeros_like(shown[0])] * (-len(shown) % SHEET_SIDE))
+    tiles = images[..., :3].where(images[..., 3:] > 0, BACKGROUND)
+    write_png(
+        folder / "samples.png",
+        to_integers(torch.cat([torch.cat(list(row), 1) for row in tiles.split(SHEET_SIDE)])),
+    )
 
 
 @torch.no_grad()

@@ -59,7 +59,7 @@ _ON_GPU = Recipe(
 )
 
 RECIPES = {
-    "compact": Recipe(),
+    "compact": Recipe(workers=1, reuse=3),
     "compact-gpu": _ON_GPU,
     "compact-large": replace(_ON_GPU, start_from="", model=LARGE),
     "smoke": Recipe(

@@ -9,6 +9,7 @@ from accelerate import Accelerator
 from ..catalogue import PIPELINE_INDEX
 from ..device import best_device
 from ..errors import UserError
+from ..parallel import leaving_cores
 from .batches import Sources
 from .compact_task import CompactTask
 from .loop import Run
@@ -32,7 +33,8 @@ def train(recipe: AnyRecipe, folder: Path, sources: Sources, stop_minutes: float
         return train_stages(recipe, folder, sources, accelerator, deadline)
     if isinstance(recipe, ReasonxRecipe):
         return train_reasonx(recipe, folder, sources, accelerator, deadline)
-    return Run(CompactTask(recipe, sources, accelerator.device), accelerator, folder).train(deadline)
+    with leaving_cores(recipe.workers):
+        return Run(CompactTask(recipe, sources, accelerator.device), accelerator, folder).train(deadline)
 
 
 def _check(recipe: AnyRecipe, folder: Path, sources: Sources) -> None:
