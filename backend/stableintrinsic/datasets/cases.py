@@ -45,9 +45,8 @@ class ShapeLayer(Layer):
     def read(self, width: int, height: int) -> Tensor:
         pixels = self._pixels(width, height)
         values = unit_range(pixels[..., :3]) * torch.from_numpy(np.isfinite(pixels[..., :3]))
-        values = interpolate(values.permute(2, 0, 1)[None], (height, width), mode="nearest-exact")[0].permute(
-            1, 2, 0
-        )
+        planes = interpolate(values.permute(2, 0, 1)[None], (height, width), mode="nearest-exact")
+        values = planes[0].permute(1, 2, 0)
         return (values * 2 - 1) * values.any(2, keepdim=True) if self.channel is None else values[..., :1]
 
 
@@ -67,7 +66,6 @@ class Shot:
 class Case:
     """Views of one object, to be estimated together."""
 
-    name: str
     shots: list[Shot]
     relit: list[Shot] = field(default_factory=list)  # in other light; without a mesh, from the same cameras
     mesh: Path | None = None

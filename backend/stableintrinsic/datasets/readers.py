@@ -43,7 +43,7 @@ class Reader:
         def lit(first: int) -> list[Shot]:
             return [lights[(first + index) % len(lights)] for index, lights in enumerate(views)]
 
-        return Case(name, lit(0), lit(1) if len(views[0]) > 1 else [], self.mesh(name))
+        return Case(lit(0), lit(1) if len(views[0]) > 1 else [], self.mesh(name))
 
     def test_views(self, count: int) -> list[int]:
         return sorted({index * count // TEST_VIEWS for index in range(TEST_VIEWS)})

@@ -64,10 +64,7 @@ class LatentEstimator(DiffusionPipeline):
 
     def encode(self, images: Tensor) -> list[Tensor]:
         """The latents, then anything else that decoding wants."""
-        return [self.latent_of(images)]
-
-    def latent_of(self, images: Tensor) -> Tensor:
-        return self.vae.encode(images * 2 - 1).latent_dist.mode() * self.vae.config.scaling_factor
+        return [self.vae.encode(images * 2 - 1).latent_dist.mode() * self.vae.config.scaling_factor]
 
     def sample(
         self, condition: Tensor, eyes: Tensor | None, steps: int, generator: torch.Generator | None

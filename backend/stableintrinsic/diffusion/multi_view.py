@@ -54,10 +54,8 @@ class MultiViewBlock(nn.Module):
         for name, layer in stock.named_children():
             self.add_module(name, layer)
         width, heads = self.attn1.query_dim, self.attn1.heads
-        self.norm_mv, self.attn_mv = (
-            nn.LayerNorm(width),
-            Attention(width, heads=heads, dim_head=width // heads),
-        )
+        self.norm_mv = nn.LayerNorm(width)
+        self.attn_mv = Attention(width, heads=heads, dim_head=width // heads)
         zeroed(self.attn_mv.to_out[0])
 
     def forward(
@@ -96,9 +94,8 @@ class MultiViewBlock(nn.Module):
 def poses_of(eyes: Tensor) -> Tensor:
     """The four angles [...,4] that stand for a camera at `eyes` [...,3], in radii of the object."""
     distance = eyes.norm(dim=-1)
-    far = (distance / 2).clamp(NEAREST_EYE, FARTHEST_EYE).div(NEAREST_EYE).log() / math.log(
-        FARTHEST_EYE / NEAREST_EYE
-    )
+    ratio = (distance / 2).clamp(NEAREST_EYE, FARTHEST_EYE) / NEAREST_EYE
+    far = ratio.log() / math.log(FARTHEST_EYE / NEAREST_EYE)
     polar = (eyes[..., 2] / distance.clamp(min=1e-9)).clamp(-1, 1).acos()
     return torch.stack([polar, torch.atan2(eyes[..., 1], eyes[..., 0]), math.pi * far, 0 * far], -1)
 

@@ -53,7 +53,7 @@ class StableIntrinsicPipeline(LatentEstimator):
         if self.din is None:
             return super().encode(images)
         with self.din.watching(self.vae) as found:
-            return [self.latent_of(images), *found]
+            return [*super().encode(images), *found]
 
     def predict(self, noisy: Tensor, timestep: Tensor, condition: Tensor, eyes: Tensor | None) -> Tensor:
         objects, views, components = noisy.shape[:3]

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from ..capture import Frame
-from ..colour import to_linear, to_srgb
+from ..colour import to_srgb
 from ..device import OnBestDevice
-from ..judging.answers import agreement
+from ..judging.answers import alignments
 from ..judging.judge import Judge
 from ..judging.modalities import MODALITIES, modalities_of, readings
 from ..judging.pairs import PAIRS, some_pairs
@@ -19,7 +19,7 @@ from ..judging.pictures import Picture
 from ..models.interface import Estimate
 from ..texture.photos import Photo
 from .lpips import Lpips
-from .metrics import Seen, best_scale, likeness
+from .metrics import Seen, best_scale, likeness, linear
 from .standard import depth_figures, normal_figures
 
 JUDGED_PX = 256
@@ -55,7 +55,7 @@ def _cycle(view: Seen, maps: Estimate, lpips: Lpips | None) -> dict[str, float]:
     if maps.irradiance is None:
         return {}
     made = maps.albedo * maps.irradiance + (0 if maps.residual is None else maps.residual)
-    scale = best_scale(made.numpy()[view.mask], to_linear(torch.from_numpy(view.colour[view.mask])).numpy())
+    scale = best_scale(made.numpy()[view.mask], linear(view.colour[view.mask]))
     figures = likeness(to_srgb(made * scale).numpy(), view.colour, view.mask, lpips)
     return {f"cycle_{key}": value for key, value in figures.items() if key != "psnr_crop"}
 
@@ -64,15 +64,11 @@ def _alignment(
     frame: Frame, picture: Picture, maps: Estimate, names: list[str], examiners: Examiners
 ) -> dict[str, float]:
     assert examiners.judge
-    found, judged, figures = readings(picture.colour, maps), Picture.read(frame, JUDGED_PX), {}
+    found, judged, answered = readings(picture.colour, maps), Picture.read(frame, JUDGED_PX), []
     for name in names:
         rng, modality = np.random.default_rng(zlib.crc32((judged.digest + name).encode())), MODALITIES[name]
         pairs = examiners.pairs.setdefault(
             (judged.digest, name), some_pairs(picture, modality, PAIRS, rng, found)
         )
-        share = agreement(
-            modality, found[picture.rows(pairs)], examiners.judge.answers(judged, modality, pairs)
-        )
-        if share.isfinite():
-            figures[f"{name}_alignment"] = float(share)
-    return figures
+        answered.append((modality, picture.rows(pairs), examiners.judge.answers(judged, modality, pairs)))
+    return alignments(found, answered)

@@ -38,7 +38,7 @@ def accuracy(
             if key in view.truth:
                 row[f"{key}_mse"] = np.mean((maps[..., index] - view.truth[key][..., 0])[view.mask] ** 2)
         if view.judgements:
-            row |= _known(whdr=whdr(_linear(maps[..., :3]), view.judgements))
+            row |= _known(whdr=whdr(linear(maps[..., :3]), view.judgements))
     if all("albedo" in view.truth for view in views):
         pairs = [(m[v.mask, :3], v.truth["albedo"][v.mask]) for v, m in zip(views, found, strict=True)]
         scales = [best_scale(*pair) for pair in pairs]
@@ -81,6 +81,10 @@ def agreement(
     return psnr(ours * (best_scale(ours, theirs) if rescale else 1) - theirs)
 
 
+def linear(srgb: np.ndarray) -> np.ndarray:
+    return to_linear(torch.from_numpy(srgb)).numpy()
+
+
 def best_scale(guess: np.ndarray, truth: np.ndarray) -> float:
     return float(np.mean(guess * truth) / max(np.mean(guess**2), 1e-10))
 
@@ -119,12 +123,8 @@ def _albedo_figures(
     mask, truth = view.mask, view.truth["albedo"]
     return likeness(albedo * scale, truth, mask, lpips) | _known(
         psnr_unscaled=psnr((albedo - truth)[mask]),
-        lmse=lmse(_linear(albedo).mean(2), _linear(truth).mean(2), mask),
+        lmse=lmse(linear(albedo).mean(2), linear(truth).mean(2), mask),
     )
-
-
-def _linear(srgb: np.ndarray) -> np.ndarray:
-    return to_linear(torch.from_numpy(srgb)).numpy()
 
 
 def _known(**figures: float | None) -> dict[str, float]:

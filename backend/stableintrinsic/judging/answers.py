@@ -13,6 +13,8 @@ from .modalities import Modality
 from .pictures import Picture
 
 ANSWERS_FILE = "model-labelled-answers.sqlite"
+Answered = list[tuple[Modality, Tensor, Tensor]]
+"""Each modality with the rows [n,2] of its pairs, and the answers [n]."""
 
 
 class CachedJudge:
@@ -46,3 +48,9 @@ def agreement(modality: Modality, readings: Tensor, answers: Tensor) -> Tensor:
     """The share [...] of the answers [n] that readings [...,n,2,READINGS] bear out. NaN if none is sure."""
     sure = answers != UNSURE
     return (modality.relation(readings) == answers)[..., sure].float().mean(-1)
+
+
+def alignments(readings: Tensor, answered: Answered) -> dict[str, float]:
+    """The agreement of readings [N,READINGS] in each modality that has a sure answer."""
+    shares = {m.name: agreement(m, readings[rows], answers) for m, rows, answers in answered}
+    return {f"{name}_alignment": float(share) for name, share in shares.items() if share.isfinite()}

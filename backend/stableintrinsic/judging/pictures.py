@@ -1,7 +1,7 @@
 """The square pictures that questions are about."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import torch
@@ -15,8 +15,6 @@ from ..images import resize
 from ..models.interface import Views
 from ..texture.photos import Photo
 
-BACKGROUND = 0.5
-
 
 @dataclass(frozen=True)
 class Picture:
@@ -26,6 +24,7 @@ class Picture:
     colour: Tensor  # [N,3], linear
     truth: Tensor | None = None  # [N,READINGS], of a render
     frame: Frame | None = None  # of a photo
+    _reread: dict[int, "Picture"] = field(default_factory=dict, init=False)  # by size
 
     @classmethod
     def read(cls, frame: Frame, size_px: int) -> "Picture":
@@ -43,10 +42,15 @@ class Picture:
         return hashlib.sha256(self.mask.numpy().tobytes() + self.colour.numpy().tobytes()).hexdigest()
 
     def image(self, size_px: int) -> Tensor:
-        """sRGB [size_px,size_px,3], on grey. A photo is read again, so that it is as sharp as it can be."""
-        own = Picture.read(self.frame, size_px) if self.frame and size_px != len(self.mask) else self
-        image = torch.full((*own.mask.shape, 3), BACKGROUND)
-        return resize(image.index_put_((own.mask,), to_srgb(own.colour).clamp(0, 1)), size_px, size_px)
+        """sRGB [size_px,size_px,3]. A photo is read again, so that it is as sharp as it can be."""
+        if self.frame and size_px not in (len(self.mask), *self._reread):
+            self._reread[size_px] = Picture.read(self.frame, size_px)
+        own = self._reread.get(size_px, self)
+        return resize(own.on_grey(to_srgb(own.colour)), size_px, size_px)
+
+    def on_grey(self, srgb: Tensor) -> Tensor:
+        """The image [S,S,3] of values [N,3]."""
+        return torch.full((*self.mask.shape, 3), 0.5).index_put_((self.mask,), srgb.clamp(0, 1))
 
     def rows(self, points: Tensor) -> Tensor:
         """The listed pixels that are nearest to `points`."""

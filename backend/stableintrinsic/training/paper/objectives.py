@@ -34,16 +34,14 @@ class Objective(nn.Module):
         return torch.stack([maps[:, :, :3], torch.cat([maps[:, :, order], 0 * maps[:, :, :1]], 2)], 2)
 
     @torch.no_grad()
-    def latents(self, images: Tensor) -> Tensor:
-        rows = images.flatten(0, -4)
-        latents = torch.cat([self.pipeline.latent_of(some) for some in rows.split(8)])
-        return latents.float().unflatten(0, images.shape[:-3])
+    def encoded(self, images: Tensor) -> list[Tensor]:
+        """The latents [...,4,h,w] of images [...,3,H,W], then any details, with a row for each image."""
+        parts = map(self.pipeline.encode, images.flatten(0, -4).split(8))
+        latents, *details = map(torch.cat, zip(*parts, strict=True))
+        return [latents.float().unflatten(0, images.shape[:-3]), *details]
 
     def noise(self, batch: Batch, condition: Tensor) -> Tensor:
-        generators = (torch.Generator().manual_seed(seed) for seed in batch["seed"].tolist())
-        return torch.cat(
-            [self.pipeline.start(own[None], g) for own, g in zip(condition, generators, strict=True)]
-        )
+        return torch.cat([self.pipeline.start(condition[:1], chance) for chance in _generators(batch)])
 
 
 class Autoencoding(Objective):
@@ -52,17 +50,11 @@ class Autoencoding(Objective):
     part = "vae"
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        images = (
-            torch.cat([batch["images"][:, :, None], self.targets(batch["maps"])], 2).flatten(0, 2) * 2 - 1
-        )
+        images = torch.cat([batch["images"][:, :, None], self.targets(batch["maps"])], 2) * 2 - 1
+        count, images = images.shape[1:3].numel(), images.flatten(0, 2)
         posterior = self.trained.encode(images).latent_dist
-        generators = [torch.Generator().manual_seed(seed) for seed in batch["seed"].tolist()]
-        noise = torch.cat(
-            [
-                torch.randn(own.shape, generator=g)
-                for own, g in zip(posterior.mean.chunk(len(generators)), generators, strict=True)
-            ]
-        )
+        shape = count, *posterior.mean.shape[1:]
+        noise = torch.cat([torch.randn(shape, generator=chance) for chance in _generators(batch)])
         decoded = self.trained.decode(posterior.mean + posterior.std * noise.to(images.device)).sample.float()
         kl = posterior.kl().mean() / posterior.mean[0].numel()
         return {"image": l1_loss(decoded, images) + mse_loss(decoded, images), "kl": kl * 1e-3}
@@ -77,22 +69,17 @@ class MultiStep(Objective):
         pipeline, scheduler = self.pipeline, self.pipeline.scheduler
         count, seeds = scheduler.config.num_train_timesteps, batch["seed"].to(pipeline.device)
         timestep, kept = seeds % count, seeds // count % 1000 >= 1000 * DROPPED_CONDITIONS
-        condition, known = self.latents(batch["images"]), self.latents(self.targets(batch["maps"]))
+        (condition,), (known,) = self.encoded(batch["images"]), self.encoded(self.targets(batch["maps"]))
         noise = self.noise(batch, condition)
         clean = torch.zeros_like(noise)
         clean[:, :, [0, -1]] = known  # a normal has no truth, and no loss
-        noisy, velocity = (
-            scheduler.add_noise(clean, noise, timestep),
-            scheduler.get_velocity(clean, noise, timestep),
-        )
+        noisy = scheduler.add_noise(clean, noise, timestep)
+        velocity = scheduler.get_velocity(clean, noise, timestep)
         answer = pipeline.predict(noisy, timestep, condition * kept.view(-1, 1, 1, 1, 1), batch["eyes"])
         signal = scheduler.alphas_cumprod.to(seeds.device)[timestep]
         weight = (MOST_SNR * (1 - signal) / signal).clamp(max=1)
-        return {
-            "velocity": (
-                (answer.float() - velocity)[:, :, [0, -1]].square().flatten(1).mean(1) * weight
-            ).mean()
-        }
+        errors = (answer.float() - velocity)[:, :, [0, -1]].square().flatten(1).mean(1)
+        return {"velocity": (errors * weight).mean()}
 
 
 class OneStep(Objective):
@@ -101,13 +88,11 @@ class OneStep(Objective):
     part = "unet"
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        pipeline, images = self.pipeline, batch["images"]
-        condition = self.latents(images)
+        pipeline = self.pipeline
+        condition, *details = self.encoded(batch["images"])
         last = torch.tensor(pipeline.scheduler.config.num_train_timesteps - 1, device=pipeline.device)
-        latents = -pipeline.predict(self.noise(batch, condition), last, condition, batch["eyes"])[
-            :, :, [0, -1]
-        ]
-        rows = latents.flatten(0, 1), images.flatten(0, 1)
+        latents = -pipeline.predict(self.noise(batch, condition), last, condition, batch["eyes"])
+        rows = latents[:, :, [0, -1]].flatten(0, 1), *details
         if self.checkpointing:
             views = zip(*(part.split(1) for part in rows), strict=True)
             maps = torch.cat([checkpoint(self._decoded, *view, use_reentrant=False) for view in views])
@@ -116,9 +101,8 @@ class OneStep(Objective):
         errors = maps.float() - self.targets(batch["maps"]).flatten(0, 1)
         return equation_7(errors[:, 0], errors[:, 1], self.stage.gradient_matching)
 
-    def _decoded(self, latents: Tensor, images: Tensor) -> Tensor:
-        details = self.pipeline.encode(images)[1:] if self.pipeline.din else []
-        return self.pipeline.decode(latents.flatten(0, 1), details).unflatten(0, (-1, 2))
+    def _decoded(self, latents: Tensor, *details: Tensor) -> Tensor:
+        return self.pipeline.decode(latents.flatten(0, 1), list(details)).unflatten(0, (-1, 2))
 
 
 class Detail(OneStep):
@@ -128,3 +112,7 @@ class Detail(OneStep):
 
 
 OBJECTIVES = {"vae": Autoencoding, "multi_step": MultiStep, "one_step": OneStep, "detail": Detail}
+
+
+def _generators(batch: Batch) -> list[torch.Generator]:
+    return [torch.Generator().manual_seed(seed) for seed in batch["seed"].tolist()]

@@ -61,9 +61,8 @@ class PaperTask:
         batch = self._collated(next(self._coming))
         if np.random.default_rng([*self.seed, step]).random() < self.recipe.single_views:
             seeds = batch.pop("seed")[:, None] + 7919 * torch.arange(self.recipe.views)
-            batch = {key: values.flatten(0, 1)[:, None] for key, values in batch.items()} | {
-                "seed": seeds.flatten()
-            }
+            batch = {key: values.flatten(0, 1)[:, None] for key, values in batch.items()}
+            batch["seed"] = seeds.flatten()
         with self._precision():
             return model(batch)
 
@@ -75,11 +74,10 @@ class PaperTask:
         images, truth = batch["images"], average.targets(batch["maps"])
         with self._precision():
             if isinstance(average, Autoencoding):
-                spread = float(average.latents(truth).std()) / pipeline.vae.config.scaling_factor
-                pipeline.vae.register_to_config(scaling_factor=1 / spread)
-                found = (
-                    pipeline.decode(average.latents(truth).flatten(0, 2), []).view(truth.shape).clamp(0, 1)
-                )
+                (latents,) = average.encoded(truth)
+                spread, vae = float(latents.std()), pipeline.vae
+                vae.register_to_config(scaling_factor=vae.config.scaling_factor / spread)
+                found = pipeline.decode(latents.flatten(0, 2) / spread, []).view(truth.shape).clamp(0, 1)
             else:
                 noise = torch.Generator().manual_seed(0)
                 found = torch.stack([pipeline(views, generator=noise)[:, [0, -1]] for views in images])

@@ -33,9 +33,8 @@ def divergence(mean: Tensor, reference: Tensor, spread: Tensor) -> Tensor:
 
 
 def advantages(rewards: Tensor) -> Tensor:
-    return ((rewards - rewards.mean()) / (rewards.std(correction=0) + 1e-4)).clamp(
-        -MOST_ADVANTAGE, MOST_ADVANTAGE
-    )
+    standard = (rewards - rewards.mean()) / (rewards.std(correction=0) + 1e-4)
+    return standard.clamp(-MOST_ADVANTAGE, MOST_ADVANTAGE)
 
 
 def clipped_loss(rollout: Rollout, mean: Tensor, rewards: Tensor, clip: float) -> Tensor:

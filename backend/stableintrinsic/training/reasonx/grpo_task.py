@@ -13,11 +13,11 @@ from ...colour import to_srgb
 from ...errors import UserError
 from ...evaluation.metrics import mean_row
 from ...images import to_integers, write_png
-from ...judging.answers import agreement
+from ...judging.answers import Answered, alignments
 from ...judging.judge import Judge
-from ...judging.modalities import MODALITIES, Modality, modalities_of, readings
+from ...judging.modalities import MODALITIES, modalities_of, readings
 from ...judging.pairs import PAIRS, some_pairs
-from ...judging.pictures import BACKGROUND, Picture
+from ...judging.pictures import Picture
 from ...tensors import checksum
 from ..compact_task import CompactTask
 from ..schedule import cosine_rate
@@ -36,11 +36,7 @@ class _Examined:
 
     picture: Picture
     readings: Tensor
-    answered: list[tuple[Modality, Tensor, Tensor]]  # with the pairs' rows
-
-    def alignment(self, found: Tensor) -> dict[str, float]:
-        shares = {m.name: agreement(m, found[rows], answers) for m, rows, answers in self.answered}
-        return {name: float(share) for name, share in shares.items() if share.isfinite()}
+    answered: Answered
 
 
 class GrpoTask:
@@ -101,11 +97,11 @@ class GrpoTask:
         self.policy.save(average, folder)
         found = [self._readings(average, held.picture) for held in self._held]
         _write_preview(self._held[:PREVIEW_PICTURES], found, folder / "preview.png")
-        now = mean_row([held.alignment(own) for held, own in zip(self._held, found, strict=True)])
-        before = mean_row([held.alignment(held.readings) for held in self._held])
+        now = mean_row([alignments(own, held.answered) for held, own in zip(self._held, found, strict=True)])
+        before = mean_row([alignments(held.readings, held.answered) for held in self._held])
         figures: dict[str, float] = {}
         for suffix, shares in (("", now), ("_before", before)):
-            figures |= {f"{name}_alignment{suffix}": share for name, share in shares.items()}
+            figures |= {name + suffix: share for name, share in shares.items()}
             figures[f"alignment{suffix}"] = float(np.mean([*shares.values()] or 0))
         return figures
 
@@ -120,16 +116,13 @@ class GrpoTask:
         guide = self._guide(number) if stage.guided else None
         pairs = some_pairs(picture, modality, stage.pairs, rng, guide)
         answers = self.judge.answers(picture, modality, pairs)
-        return judged(
-            picture, modality, pairs, answers[rng.permutation(len(pairs))] if stage.shuffled else answers, rng
-        )
+        answers = answers[rng.permutation(len(pairs))] if stage.shuffled else answers
+        return judged(picture, modality, pairs, answers, rng)
 
     @cached_property
     def _held(self) -> list[_Examined]:
-        held, count = [], self.album.held_count
-        for number in sorted(
-            np.random.default_rng(0).permutation(count)[: self.schedule.validation_samples].tolist()
-        ):
+        held, numbers = [], np.random.default_rng(0).permutation(self.album.held_count).tolist()
+        for number in sorted(numbers[: self.schedule.validation_samples]):
             picture, rng = self.album.picture(number, True), np.random.default_rng(number)
             found = self._readings(self.frozen, picture)
             drawn = [(m, some_pairs(picture, m, PAIRS, rng, found)) for m in self.given]
@@ -142,8 +135,6 @@ def _write_preview(held: list[_Examined], found: list[Tensor], file: Path) -> No
     """A column for each picture: itself, then its albedo before and now."""
     columns = []
     for own, now in zip(held, found, strict=False):
-        mask, layers = own.picture.mask, (to_srgb(own.picture.colour), own.readings[:, :3], now[:, :3])
-        columns.append(
-            torch.cat([torch.full((*mask.shape, 3), BACKGROUND).index_put_((mask,), v) for v in layers])
-        )
+        layers = to_srgb(own.picture.colour), own.readings[:, :3], now[:, :3]
+        columns.append(torch.cat([own.picture.on_grey(layer) for layer in layers]))
     write_png(file, to_integers(torch.cat(columns, 1)))

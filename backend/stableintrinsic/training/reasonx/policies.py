@@ -55,13 +55,10 @@ class CompactPolicy:
     ) -> Rollout:
         inputs = prepare(picture.views, rows).changed(lambda part: part.to(self.device))
         state = inputs, picture.colour[rows].to(self.device)
-        mean, spread = (
-            self._means(network, *state),
-            _SPREADS.repeat(len(rows)).to(self.device) * self.stage.noise,
-        )
-        action = mean + spread * torch.randn(self.stage.group, 1, len(spread), generator=chance).to(
-            self.device
-        )
+        mean = self._means(network, *state)
+        spread = _SPREADS.repeat(len(rows)).to(self.device) * self.stage.noise
+        noise = torch.randn(self.stage.group, 1, len(spread), generator=chance)
+        action = mean + spread * noise.to(self.device)
         acted = pad(used, (0, 3)).flatten().nonzero()[:, 0].to(self.device)
         found = action.view(self.stage.group, len(rows), -1)[..., :READINGS]
         return Rollout(state, mean, spread, action, found.cpu(), acted)

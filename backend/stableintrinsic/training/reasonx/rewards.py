@@ -32,13 +32,11 @@ def judged(
     rows = torch.cat([spread, picture.rows(pairs).flatten()])
     used = torch.zeros(len(rows), READINGS, dtype=torch.bool)
     used[len(spread) :, modality.channels] = True
-    return Reward(
-        rows,
-        used,
-        lambda found: agreement(
-            modality, found[:, len(spread) :].unflatten(1, (-1, 2)), answers
-        ).nan_to_num(),
-    )
+
+    def share(found: Tensor) -> Tensor:
+        return agreement(modality, found[:, len(spread) :].unflatten(1, (-1, 2)), answers).nan_to_num()
+
+    return Reward(rows, used, share)
 
 
 def consistent(picture: Picture, rng: np.random.Generator) -> Reward:
