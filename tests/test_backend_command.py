@@ -11,7 +11,7 @@ from PIL import Image
 from examples.sample import make_still_life
 from scenes import photograph, psnr, render_base_colour
 from stableintrinsic import device, estimate
-from stableintrinsic.capture import Atlas, Capture, read_capture
+from stableintrinsic.capture import Atlas, Capture, Frame, read_capture
 from stableintrinsic.cli import main
 from stableintrinsic.models.checkpoint import read_compact, save_model
 from stableintrinsic.models.compact import Compact
@@ -49,6 +49,27 @@ def test_views_come_closer_to_the_true_albedo(capture, tmp_path, flags, least_ga
     assert after > before + least_gain_db
     assert read(tmp_path / "views/0_metallic.png").mean() < 0.02
     assert (tmp_path / "textures/mesh_albedo.png").exists() == (not flags)
+
+
+def test_each_material_of_a_mesh_file_gets_textures_on_its_own_uvs(tmp_path, quick_model):
+    quads = "".join(
+        f"v {x + shift} {y} 0\n" for shift in (-1, 0) for x, y in ((0, -1), (1, -1), (1, 1), (0, 1))
+    )
+    (tmp_path / "mesh.mtl").write_text("newmtl left\nKd 1 1 1\nnewmtl right\nKd 0 0 0\n")
+    (tmp_path / "mesh.obj").write_text(
+        f"mtllib mesh.mtl\n{quads}vt 0 0\nvt 1 0\nvt 1 1\nvt 0 1\n"
+        "usemtl left\nf 1/1 2/2 3/3 4/4\nusemtl right\nf 5/1 6/2 7/3 8/4\n"
+    )
+    quarters = np.array([[[200, 40, 40], [40, 40, 200]], [[40, 200, 40], [200, 40, 40]]], np.uint8)
+    Image.fromarray(quarters.repeat(48, 0).repeat(48, 1)).save(tmp_path / "0.png")
+    frame = Frame(tmp_path / "0.png", np.eye(4) + np.eye(4, k=1) * [0, 0, 0, 4], {"fl_x": 192})
+    capture = Capture([frame], tmp_path / "mesh.obj", atlases=[Atlas("sign", 32, 32)])
+    report = estimate(capture, tmp_path / "out", model=quick_model)
+    maps = {
+        entry["name"].split("_")[-1]: read(tmp_path / "out" / entry["albedo"]) for entry in report["textures"]
+    }
+    for name, hues in ("left", [0, 1]), ("right", [2, 0]):
+        assert (maps[name][[8, 24], 4:28].argmax(2).T == hues).all()
 
 
 def test_bare_images_give_the_same_maps_however_they_were_saved(capture, tmp_path):

@@ -45,6 +45,14 @@ def test_a_frames_lens_overrides_the_files_and_follows_a_resized_image(folder):
         frame.intrinsics(300, 400)
 
 
+def test_unknown_keys_are_ignored_everywhere(folder):
+    entry = {"name": "a", "width": 8, "height": 8, "texture": "bilder/ä.1", "comment": "mine"}
+    save(folder, entry, materials=[entry], atlases=[entry])
+    capture = read_capture(folder)
+    assert capture.materials == [SourceMaterial("a", texture=folder / "bilder/ä.1.png")]
+    assert capture.atlases == [Atlas("a", 8, 8)]
+
+
 def test_what_is_written_reads_back_after_a_move(folder):
     def capture(root):
         image = root / "bilder/ä.1.png"

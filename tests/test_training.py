@@ -99,6 +99,7 @@ def test_a_pack_keeps_shape_and_paint_and_feeds_the_gpu_recipe(empty_scene, tmp_
     cv2.imwrite(str(tmp_path / "sky.hdr"), np.ones((64, 128, 3), np.float32))
     (tmp_path / "clay").mkdir()
     Image.new("RGB", (8, 8), "tan").save(tmp_path / "clay/albedo.png")
+    cv2.imwrite(str(tmp_path / "clay/normal.png"), np.full((8, 8, 3), (65535, 32768, 32768), np.uint16))
     folders = [word for flag in ("--objects", "--skies", "--materials") for word in (flag, str(tmp_path))]
     pack = tmp_path / "pack"
     assert main(["pack", *folders, "-o", str(pack)]) == 0

@@ -7,7 +7,7 @@ docs/captures.md describes the format.
 import json
 import math
 import zipfile
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -122,6 +122,13 @@ class Mesh:
 
 
 @dataclass(frozen=True)
+class PartedMesh(Mesh):
+    """From a file with several materials, whose UVs may overlap. `face_atlas` tells them apart."""
+
+    material_names: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Capture:
     frames: list[Frame] = field(default_factory=list)
     mesh: Path | None = None
@@ -140,13 +147,7 @@ def read_capture(folder: Path) -> Capture:
                 read_frame(folder, stored | {"name": None} | frame) for frame in stored.get("frames", [])
             ],
             mesh=_path(folder, stored.get("mesh")),
-            materials=[
-                SourceMaterial(
-                    **entry
-                    | {"texture": _path(folder, entry.get("texture")), "truth": _read_truth(folder, entry)}
-                )
-                for entry in stored.get("materials", [])
-            ],
+            materials=[_read_material(folder, entry) for entry in stored.get("materials", [])],
             atlases=[_read_atlas(entry) for entry in stored.get("atlases", [])],
         )
     except CaptureError:
@@ -181,7 +182,7 @@ def write_capture(capture: Capture, folder: Path) -> None:
 def read_mesh_arrays(path: Path) -> Mesh:
     try:
         with np.load(path) as arrays:
-            mesh = Mesh(**arrays)
+            mesh = Mesh(**_known(Mesh, arrays))
         shapes = {"faces": (3,), "normals": (3, 3), "colours": (3, 3), "uv": (3, 2), "source_uv": (3, 2)}
         shapes |= {"vertices": (3,), "surroundings": (3, 3)}
         for key, values in vars(mesh).items():
@@ -257,8 +258,18 @@ def _read_truth(folder: Path, entry: dict[str, Any]) -> dict[str, Path]:
     return {key: _image_path(folder, name) for key, name in entry.get("truth", {}).items()}
 
 
+def _known(kind: Any, entry: Any) -> dict[str, Any]:
+    return {known.name: entry[known.name] for known in fields(kind) if known.name in entry}
+
+
+def _read_material(folder: Path, entry: dict[str, Any]) -> SourceMaterial:
+    texture = _image_path(folder, entry["texture"]) if entry.get("texture") else None
+    files = {"texture": texture, "truth": _read_truth(folder, entry)}
+    return SourceMaterial(**_known(SourceMaterial, entry | files))
+
+
 def _read_atlas(entry: dict[str, Any]) -> Atlas:
-    atlas = Atlas(**entry)
+    atlas = Atlas(**_known(Atlas, entry))
     if set(atlas.file_name("")) & set("/\\:"):
         raise ValueError(f"the atlas name '{atlas.name}' is not a plain file name")
     if not 0 < min(atlas.width, atlas.height) <= max(atlas.width, atlas.height) <= MOST_TEXTURE_PX:

@@ -24,9 +24,17 @@ class JobSize:
     @property
     def peak_bytes(self) -> float:
         """Blender and the backend together, from measured runs."""
-        per_texel = 100 if self.photos else 50
-        photos = 100 * self.view_px**2 * self.photos
-        return 8e8 + 900 * self.triangles + photos + per_texel * self.texels + 14 * self.source_pixels
+        textures = self._per_texel * self.texels + 14 * self.source_pixels
+        return 8e8 + 900 * self.triangles + 100 * self.view_px**2 * self.photos + textures
+
+    @property
+    def spare_texels(self) -> int:
+        """How many more would fit in half of the memory that it leaves."""
+        return max(0, int(memory_bytes() - self.peak_bytes)) // (2 * self._per_texel)
+
+    @property
+    def _per_texel(self) -> int:
+        return 100 if self.photos else 50
 
     def check(self) -> None:
         if self.triangles > MOST_TRIANGLES:

@@ -1,6 +1,6 @@
 """Threads for the libraries that release the GIL but use one core: Embree and image codecs."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
@@ -18,18 +18,18 @@ def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
         return list(pool.map(work, items))
 
 
-def thread_map_alone(work: Callable[[Item], Result], items: Iterable[Item], most: int = 0) -> list[Result]:
-    """The same for work that uses torch, which would otherwise start a team of threads in each.
-
-    `most` bounds the threads, for work that takes much memory.
-    """
-    threads, inferring = torch.get_num_threads(), torch.is_inference_mode_enabled()
+def thread_map_alone(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """The same for work that uses torch, which would otherwise start a team of threads in each."""
+    threads = torch.get_num_threads()
+    inferring, learning = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
+    if min(threads, len(items)) < 2:
+        return list(map(work, items))
 
     def alike(item: Item) -> Result:
-        with torch.inference_mode(inferring):  # each thread has its own
+        with torch.inference_mode(inferring), torch.set_grad_enabled(learning):  # each thread has its own
             return work(item)
 
-    with leaving_cores(threads), ThreadPoolExecutor(min(threads, most or threads)) as pool:
+    with leaving_cores(threads), ThreadPoolExecutor(threads) as pool:
         return list(pool.map(alike, items))
 
 

@@ -1,14 +1,15 @@
 """Any number of photos of one object, of which only a few are ever in memory at full size."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
 
 import numpy as np
+import torch
 
 from .capture import Frame
 from .device import OnBestDevice
 from .errors import UserError
 from .geometry.asset import Asset
+from .parallel import Result, thread_map_alone
 from .texture.agreement import spread_order
 from .texture.carry import Samples
 from .texture.highlights import without_highlights, witness
@@ -17,6 +18,7 @@ from .views import View, estimate_views
 
 WITNESSES = 12
 """The photos that the others' highlights are checked against."""
+PIXELS_AT_ONCE = 16_000_000
 
 
 class PhotoSet:
@@ -27,13 +29,17 @@ class PhotoSet:
         self.samples: list[Samples] = []
         self._kept: dict[int, Correction] = {}
         self._witnesses: list[Projector] = []
+        self._sizes: set[int] = set()
+        if asset:
+            asset.surface.ready()
 
     def read(self, frames: list[Frame], progress: Callable[[float], None]) -> list[str]:
         """Gives a warning for each photo that is left out. The order of `frames` changes no result."""
-        warnings = []
-        for index, frame in enumerate(sorted(frames, key=lambda frame: frame.image)):
+        warnings, frames = [], sorted(frames, key=lambda frame: frame.image)
+        for index, view in enumerate(self._each(frames, lambda _, photo: photo.view())):
             progress(index / len(frames))
-            if view := self._photo(frame).view():
+            frame = frames[index]
+            if view:
                 self.frames.append(frame)
                 self.views.append(view)
             else:
@@ -59,20 +65,33 @@ class PhotoSet:
 
     def corrections(self) -> Iterator[tuple[Frame, Photo, Correction]]:
         """Each photo with its estimate at full size."""
-        if self.asset and len(self.frames) > 1 and not self._witnesses:
-            first = islice(self._with_highlights(), WITNESSES)
-            self._witnesses = [witness(photo, correction) for _, photo, correction in first]
-        for index, (frame, photo, correction) in enumerate(self._with_highlights()):
-            others = self._witnesses[:index] + self._witnesses[index + 1 :]
-            yield frame, photo, without_highlights(correction, others)
 
-    def _with_highlights(self) -> Iterator[tuple[Frame, Photo, Correction]]:
-        for index, (frame, view, own) in enumerate(zip(self.frames, self.views, self.samples, strict=True)):
-            photo = self._photo(frame)
-            correction = self._kept.get(index) or photo.correct(view, own)
+        def corrected(index: int, photo: Photo) -> Correction:
+            correction = self._kept.get(index) or photo.correct(self.views[index], self.samples[index])
             if index < WITNESSES:
                 self._kept[index] = correction
-            yield frame, photo, correction
+            return correction
 
-    def _photo(self, frame: Frame) -> Photo:
-        return Photo(frame, self.asset, self.estimator.traits.view_px)
+        def checked(index: int, photo: Photo) -> tuple[Frame, Photo, Correction]:
+            others = self._witnesses[:index] + self._witnesses[index + 1 :]
+            return self.frames[index], photo, without_highlights(corrected(index, photo), others)
+
+        if self.asset and len(self.frames) > 1 and not self._witnesses:
+            first = self._each(self.frames[:WITNESSES], lambda n, photo: witness(photo, corrected(n, photo)))
+            self._witnesses = list(first)
+        return self._each(self.frames, checked)
+
+    def _each(self, frames: list[Frame], work: Callable[[int, Photo], Result]) -> Iterator[Result]:
+        """Loads the photos and works on them, one to a core as far as their size allows."""
+
+        def one(index: int) -> Result:
+            photo = Photo(frames[index], self.asset, self.estimator.traits.view_px)
+            self._sizes.add(max(photo.width * photo.height, 8 * photo.guide_px**2))
+            return work(index, photo)
+
+        done = 0
+        while done < len(frames):
+            count = min(PIXELS_AT_ONCE // max(self._sizes, default=PIXELS_AT_ONCE), torch.get_num_threads())
+            group = range(done, min(done + max(count, 1), len(frames)))
+            yield from thread_map_alone(one, group)
+            done = group.stop

@@ -1,6 +1,7 @@
 """The main job: from images or a capture to material maps on disk."""
 
 import json
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -35,7 +36,7 @@ from .photo_set import PhotoSet
 from .texture.baking import Baked, Baker, atlases_of, fill_field, layouts
 from .texture.carry import Samples, encode_maps
 from .texture.fields import SampleField
-from .texture.occlusion import lift_creases, occlusion_map
+from .texture.occlusion import lift_creases
 from .texture.source import SourceColours
 from .views import estimate_views
 
@@ -79,18 +80,6 @@ def estimate(
             f"Cannot write the results: {error}. Free some space or choose another folder."
         ) from error
     return job.report
-
-
-def bake_occlusion(capture: Capture, output: Path, progress: Progress) -> dict[str, Any]:
-    """Write the ambient occlusion of each of the capture's atlases into `output`."""
-    assert capture.mesh
-    asset = Asset.from_mesh(read_mesh(capture.mesh))
-    for index, (atlas, layout) in enumerate(
-        zip(capture.atlases, layouts(asset.mesh, capture.atlases), strict=True)
-    ):
-        progress("Casting occlusion", 0.1 + 0.9 * index / len(capture.atlases))
-        write_png(output / atlas.file_name("occlusion"), occlusion_map(asset.surface, layout, atlas))
-    return {}
 
 
 def _read_source(path: Path) -> list[Capture]:
@@ -146,7 +135,8 @@ class _Job:
         size.check()
         if capture.mesh and self.geometry:
             with self._stage("Reading the mesh", 0.05):
-                mesh, texels = read_mesh(capture.mesh), max(a.width * a.height for a in atlases_of(capture))
+                mesh = read_mesh(capture.mesh)
+                texels = max(atlas.width * atlas.height for atlas in atlases_of(capture, mesh))
                 replace(size, triangles=len(mesh.faces), texels=texels).check()
                 asset = Asset.from_mesh(mesh)
         if capture.frames:
@@ -175,7 +165,11 @@ class _Job:
 
         def bake(layout: UvLayout, atlas: Atlas) -> Baked:
             # A smaller texture than the source is baked large and averaged, or its grain would alias.
-            scale = min(max(colours.texture_px // max(atlas.width, atlas.height), 1), MOST_OVERSAMPLING)
+            wanted = min(
+                colours.texture_px(layout.faces) // max(atlas.width, atlas.height), MOST_OVERSAMPLING
+            )
+            size = JobSize(len(asset.mesh.faces), source_pixels=colours.pixel_count)
+            scale = max(1, min(wanted, math.isqrt(size.spare_texels // (atlas.width * atlas.height))))
             large = replace(atlas, width=atlas.width * scale, height=atlas.height * scale)
             baked = Baker(asset.surface, layout, large).from_colours(field, colours.at)
             if scale == 1:
@@ -244,7 +238,7 @@ class _Job:
     def _bake(
         self, capture: Capture, asset: Asset, field: SampleField, bake: Callable[[UvLayout, Atlas], Baked]
     ) -> None:
-        atlases = atlases_of(capture)
+        atlases = atlases_of(capture, asset.mesh)
         for index, (atlas, layout) in enumerate(zip(atlases, layouts(asset.mesh, atlases), strict=True)):
             share, step = 0.6 + 0.4 * index / len(atlases), 0.4 / len(atlases)
             with self._stage("Baking the textures", share):

@@ -23,8 +23,9 @@ from .capture import CaptureError, read_capture
 from .colmap import read_capture_or_colmap
 from .errors import UserError
 from .geometry.asset import read_mesh
-from .pipeline import Progress, bake_occlusion, estimate
+from .pipeline import Progress, estimate
 from .placement import place_frames
+from .texture.occlusion import bake_occlusion
 
 
 def main(idle_seconds: float) -> None:
@@ -61,7 +62,8 @@ def _serve(request: dict[str, Any], progress: Progress) -> dict[str, Any]:
         return {}
     capture, output = read_capture(Path(request["capture"])), Path(request["output"])
     if request.get("task") == "occlusion":
-        return bake_occlusion(capture, output, progress)
+        bake_occlusion(capture, output, progress)
+        return {}
     if request.get("photos"):
         assert capture.mesh
         progress("Placing the cameras", 0.02)

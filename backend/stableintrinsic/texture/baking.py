@@ -1,5 +1,6 @@
 """Fuses the estimate into UV textures."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..capture import DEFAULT_TEXTURE_PX, Atlas, Capture, Mesh
+from ..capture import DEFAULT_TEXTURE_PX, Atlas, Capture, Mesh, PartedMesh
 from ..colour import to_log
 from ..errors import UserError
 from ..geometry.raster import Texels, UvLayout
@@ -34,8 +35,12 @@ class Baked:
     coverage: float  # the share of the atlas that was seen
 
 
-def atlases_of(capture: Capture) -> list[Atlas]:
-    return capture.atlases or [Atlas("mesh", DEFAULT_TEXTURE_PX, DEFAULT_TEXTURE_PX)]
+def atlases_of(capture: Capture, mesh: Mesh) -> list[Atlas]:
+    atlases = capture.atlases or [Atlas("mesh", DEFAULT_TEXTURE_PX, DEFAULT_TEXTURE_PX)]
+    if not isinstance(mesh, PartedMesh) or len(mesh.material_names) < 2:
+        return atlases
+    plain = (re.sub(r"\W+", "_", name)[:60] for name in mesh.material_names)
+    return [replace(atlases[0], name=f"{atlases[0].name}_{n}_{name}") for n, name in enumerate(plain, 1)]
 
 
 def layouts(mesh: Mesh, atlases: list[Atlas]) -> Iterator[UvLayout]:
@@ -51,7 +56,7 @@ class Baker:
     """Bakes one atlas."""
 
     def __init__(self, surface: Surface, layout: UvLayout, atlas: Atlas) -> None:
-        self.surface, self.bits = surface, atlas.bits
+        self.surface, self.bits = surface.ready(), atlas.bits
         self.texels = layout.rasterise(atlas.width, atlas.height)
         texel_size = (
             float(surface.area_vectors[layout.faces].norm(dim=1).sum()) / len(self.texels.index)
@@ -74,7 +79,7 @@ class Baker:
         return self._baked(values, self.cells, cells.seen)
 
     def from_photos(self, fill: SampleField, projectors: Iterable[Projector]) -> Baked:
-        """Blend the corrected photos, one in memory at a time, and fill what none of them saw."""
+        """Blend the corrected photos, taking one at a time, and fill what none of them saw."""
         cells = self._cell_field(fill, None)
         place = torch.cat(self._each_chunk(lambda span: places_on(self.surface, self.texels.hits[span])))
         sums, weights = torch.zeros(len(place), 8), torch.zeros(len(place), 1)

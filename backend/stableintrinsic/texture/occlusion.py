@@ -1,18 +1,23 @@
 """Ambient occlusion, as a texture and for the creases that the network is too coarse to see."""
 
+from collections.abc import Callable
+from pathlib import Path
+
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..capture import Atlas
+from ..capture import Atlas, Capture
 from ..colour import to_log
+from ..geometry.asset import Asset, read_mesh
 from ..geometry.cameras import sphere_directions
 from ..geometry.raster import Texels, UvLayout
 from ..geometry.surface import RAY_LIFT, Surface, unblocked
-from ..images import linear_colour, resize, to_integers
+from ..images import linear_colour, resize, to_integers, write_png
 from ..parallel import spans
+from .baking import layouts
 from .carry import NORMAL_WEIGHT, corrected, encode_maps, places_on
 from .fields import SampleField
 
@@ -23,6 +28,17 @@ MOST_CREASE_TEXELS = 250_000
 
 BOUNCE = 0.1
 """The light left in a wholly closed crease."""
+
+
+def bake_occlusion(capture: Capture, output: Path, progress: Callable[[str, float], None]) -> None:
+    """Write the ambient occlusion of each of the capture's atlases into `output`."""
+    assert capture.mesh
+    asset = Asset.from_mesh(read_mesh(capture.mesh))
+    for index, (atlas, layout) in enumerate(
+        zip(capture.atlases, layouts(asset.mesh, capture.atlases), strict=True)
+    ):
+        progress("Casting occlusion", 0.1 + 0.9 * index / len(capture.atlases))
+        write_png(output / atlas.file_name("occlusion"), occlusion_map(asset.surface, layout, atlas))
 
 
 def occlusion_map(surface: Surface, layout: UvLayout, atlas: Atlas) -> np.ndarray:
@@ -73,7 +89,7 @@ def lift_creases(
     darkness *= weight * (2 - gap / CREASE_WIDTH).clamp(0, 1)  # a hidden inside is no crease
 
     small = cv2.resize(albedo, (texels.width, texels.height), interpolation=cv2.INTER_AREA)
-    own = to_log(linear_colour(small.reshape(-1, 1, 3)[texels.index[rows]]))[:, 0].mean(1)
+    own = to_log(linear_colour(small.reshape(-1, 1, 3)[texels.index[rows].numpy()]))[:, 0].mean(1)
     deficit = (corrected(around.correction, around.log_colour)[:, :3].mean(1)[slot] * nearness).sum(1) - own
     strength = (deficit @ darkness / (darkness @ darkness + 1e-4 * len(place))).clamp(0, 1.2)
 
@@ -97,6 +113,6 @@ def _near_creases(surface: Surface, texels: Texels, place: Tensor) -> Tensor:
     across = torch.linalg.cross(normal, torch.randn(normal.shape, generator=torch.Generator().manual_seed(0)))
     way = 0.6 * normal + 0.8 * normalize(across, dim=1)
     met = np.zeros(texels.height * texels.width, np.uint8)
-    met[texels.index] = surface.caster.blocked(position + normal * RAY_LIFT, way, CREASE_WIDTH)
+    met[texels.index.numpy()] = surface.caster.blocked(position + normal * RAY_LIFT, way, CREASE_WIDTH)
     near = cv2.dilate(met.reshape(texels.height, -1), np.ones((3, 3), np.uint8))
-    return torch.from_numpy(near.ravel()[texels.index].nonzero()[0])
+    return torch.from_numpy(near.ravel()[texels.index.numpy()].nonzero()[0])

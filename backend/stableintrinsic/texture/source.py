@@ -33,7 +33,7 @@ class SourceColours:
         for material in materials:
             if (material.texture and uv is None) or (material.vertex_colours and mesh.colours is None):
                 raise UserError(
-                    f"The mesh lacks the UVs or vertex colours of '{material.name}'. Export it with them."
+                    f"The mesh lacks the UVs or vertex colours of '{material.name}'. Give a .npz with them."
                 )
         read = cache(lambda path, encoding: linear_colour(read_pixels(path, upright=False), encoding))
         self.textures = [read(m.texture, m.encoding) if m.texture else None for m in materials]
@@ -50,9 +50,14 @@ class SourceColours:
             colours[rows] = colour * some.interpolate(self.colours) if material.vertex_colours else colour
         return colours.nan_to_num_(0, 1, 0).clamp_(min=0)
 
+    def texture_px(self, faces: Tensor) -> int:
+        """The longest side of any texture on these."""
+        used = (self.textures[index] for index in self.face_material[faces].long().unique())
+        return max((max(texture.shape) for texture in used if texture is not None), default=0)
+
     @property
-    def texture_px(self) -> int:
-        return max((max(texture.shape) for texture in self.textures if texture is not None), default=0)
+    def pixel_count(self) -> int:
+        return sum({id(t): t.numel() // 3 for t in self.textures if t is not None}.values())
 
     def orbit(self, size_px: int) -> list[View]:
         """Views from all round."""

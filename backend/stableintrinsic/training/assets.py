@@ -15,7 +15,7 @@ from torch import Tensor
 from ..colour import to_linear
 from ..errors import UserError
 from ..geometry.surface import bounding_sphere
-from ..images import linear_colour, read_pixels, resize, to_integers
+from ..images import linear_colour, read_pixels, resize, to_integers, unit_range
 from ..lighting.sky import SKY_ROWS
 
 TEXTURE_PX = 384
@@ -142,7 +142,9 @@ def _read_material(material: object) -> np.ndarray:
 def _read_swatch(folder: Path) -> np.ndarray:
     def layer(name: str, default: str) -> np.ndarray:
         file = next(folder.glob(f"{name}.*"), None)
-        return _layer(Image.fromarray(read_pixels(file)) if file else None, default, SWATCH_PX)
+        return _layer(
+            Image.fromarray(to_integers(unit_range(read_pixels(file)))) if file else None, default, SWATCH_PX
+        )
 
     roughness, metallic = layer("roughness", "#b0b0b0")[..., :1], layer("metallic", "black")[..., :1]
     return np.concatenate(
