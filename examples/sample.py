@@ -9,6 +9,7 @@ from bpy.types import Image, Material, Object
 from PIL import Image as Picture
 from PIL import ImageDraw, ImageFont
 
+from stableintrinsic_addon.capture.colours import principled_of
 from stableintrinsic_addon.capture.studio import Lamp, lamp_sky, set_up_cycles, sky_world
 from stableintrinsic_addon.material import with_nodes
 
@@ -116,8 +117,7 @@ def _image(rgb: np.ndarray) -> Image:
 
 def _material(colour: Image | tuple[float, ...], roughness: float) -> Material:
     material = with_nodes(bpy.data.materials.new("Scan"))
-    tree = material.node_tree
-    shader = next(node for node in tree.nodes if node.type == "BSDF_PRINCIPLED")
+    tree, shader = material.node_tree, principled_of(material)
     shader.inputs["Roughness"].default_value = roughness
     if isinstance(colour, tuple):
         shader.inputs["Base Color"].default_value = colour

@@ -16,11 +16,13 @@ from .capture.meshes import Snapshot, take_snapshot
 from .capture.renders import render_views
 from .capture.scratch import working_folder
 from .jobs import Job, within
-from .material import Target, add_light, apply_textures, check_unedited
+from .material import apply_textures
 from .options import Options, file_stem
-from .preflight import absolute_path, check_inputs, choose_source, group_instances, is_left
+from .packing import add_light
+from .preflight import absolute_path, check_inputs, choose_source, group_instances
 from .runtime.models import model_for_backend
 from .runtime.worker import backend
+from .targets import Target, check_unedited
 
 _Y_UP_TO_Z_UP = Matrix.Rotation(np.pi / 2, 4, "X")
 _BLENDERS_SHARE = 0.3
@@ -68,13 +70,14 @@ def _capture(
         snapshots.append(take_snapshot(objects[0]))
     source = choose_source(snapshots, options)
     check_inputs(snapshots, source, options)
+    warnings = _leave_out_glass(snapshots) if source == "texture" else []
     yield "Checking the UVs", 0.1
 
     added = yield from choose_layouts(snapshots, file_stem(snapshots[0].item.name), source)
     capture = yield from assemble(snapshots, folder, source, options.texture_size)
     targets = []
     for objects, snapshot in zip(instances, snapshots, strict=True):
-        slots = {p.slot: (p.texture_set, p.uv_map) for p in snapshot.parts if not is_left(p, source)}
+        slots = {p.slot: (p.texture_set, p.uv_map) for p in snapshot.parts}
         alphas = yield from bake_alphas(snapshot, capture.atlases)
         targets.append(Target([item.name for item in objects], slots, added.get(objects[0].name), alphas))
 
@@ -88,7 +91,7 @@ def _capture(
             yield "Gathering the photos", 0.5
             capture.frames.append(camera_frame(camera, folder / f"photo{index}"))
     schema.write_capture(capture, folder)
-    return request, targets, {"source": source, "warnings": _warnings(snapshots, source, set(added))}
+    return request, targets, {"source": source, "warnings": warnings + _warnings(snapshots, set(added))}
 
 
 def _photo_request(item: Object, photos: str) -> dict[str, Any]:
@@ -97,9 +100,16 @@ def _photo_request(item: Object, photos: str) -> dict[str, Any]:
     return {"photos": absolute_path(photos), "placements": np.array(placements).tolist()}
 
 
-def _warnings(snapshots: list[Snapshot], source: str, unwrapped: set[str]) -> list[str]:
-    left = {part.material_name for snapshot in snapshots for part in snapshot.parts if is_left(part, source)}
-    return [f"'{name}' has no single colour input, so it was left as it is." for name in sorted(left)] + [
+def _leave_out_glass(snapshots: list[Snapshot]) -> list[str]:
+    """It has no colour to correct, and must not hide what lies behind it. Gives warnings."""
+    left = {p.material_name for snapshot in snapshots for p in snapshot.parts if not p.colour.readable}
+    for snapshot in snapshots:
+        snapshot.parts = [part for part in snapshot.parts if part.colour.readable]
+    return [f"'{name}' has no single colour input, so it was left as it is." for name in sorted(left)]
+
+
+def _warnings(snapshots: list[Snapshot], unwrapped: set[str]) -> list[str]:
+    return [
         f"The UVs of '{item.name}' overlap, repeat or leave faces out, so it has a new UV map beside them."
         for item in (snapshot.item for snapshot in snapshots)
         if item.name in unwrapped and item.data.uv_layers

@@ -1,13 +1,12 @@
 """Builds the new materials and puts them on the objects. The old ones are left as they were."""
 
 import uuid
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import bpy
 import numpy as np
-from bpy.types import Image, Material, Mesh, Node, NodeSocket, Object
+from bpy.types import Image, Material, Mesh, Node, NodeSocket
 
 from .capture.colours import (
     COLOUR_NODES,
@@ -15,29 +14,22 @@ from .capture.colours import (
     colour_socket,
     feeding,
     has_nodes,
+    is_clearness,
     surface_socket,
     upstream,
 )
 from .capture.format import schema
 from .errors import ArtistError
-from .options import Options, file_stem
+from .options import Options
+from .packing import load_texture
 from .pixels import data_image
+from .targets import Target, find_object
 
 ORIGINAL_KEY = "stableintrinsic_original"
 """Holds the material an estimate was made from, which also keeps that one in the file; 0 for none."""
 MAP_KEY = "stableintrinsic_map"
 """Names the map on each image node that an estimate adds."""
 INPUTS = {"albedo": "Base Color", "roughness": "Roughness", "metallic": "Metallic", "alpha": "Alpha"}
-
-
-@dataclass(frozen=True)
-class Target:
-    """What to change on one mesh. It holds names, since undo can invalidate references."""
-
-    objects: list[str]  # the selected users of the mesh
-    slots: dict[int, tuple[str, str]]  # texture set and UV map
-    new_uv: tuple[str, np.ndarray] | None
-    alphas: dict[int, np.ndarray]  # by slot, where opacity must move to the new UVs
 
 
 def original_of(material: Material | None) -> Material | None:
@@ -67,12 +59,28 @@ def show_inputs(material: Material, *sockets: NodeSocket) -> None:
         tree.links.new(packed.outputs[0], emission.inputs[0])
         targets = packed.inputs
     for socket, target in zip(sockets, targets, strict=False):
-        if source := feeding(socket):
-            tree.links.new(source, target)
-        else:
-            target.default_value = socket.default_value
+        _feed_alike(socket, target)
     tree.links.new(emission.outputs[0], surface_socket(material))
     material.cycles.emission_sampling = "NONE"
+
+
+def opacity_of(copy: Material) -> NodeSocket | None:
+    """An input that carries its opacity. A mix with transparency second is rewired to have one."""
+    socket = alpha_socket(copy)
+    if socket and is_clearness(socket):
+        opposite = copy.node_tree.nodes.new("ShaderNodeMath")
+        opposite.operation, opposite.inputs[0].default_value = "SUBTRACT", 1
+        opposite.location = socket.node.location
+        _feed_alike(socket, opposite.inputs[1])
+        copy.node_tree.links.new(opposite.outputs[0], socket)
+    return socket
+
+
+def _feed_alike(socket: NodeSocket, target: NodeSocket) -> None:
+    if source := feeding(socket):
+        target.id_data.links.new(source, target)
+    else:
+        target.default_value = socket.default_value
 
 
 def apply_textures(
@@ -114,49 +122,6 @@ def apply_textures(
                     item.material_slots[slot].link = "OBJECT"
                 item.material_slots[slot].material = made[key]
     bpy.data.batch_remove([image for maps in images.values() for image in maps.values() if not image.users])
-
-
-def add_light(file: Path, owner: str) -> Image:
-    """The sky that refining found, as an image that stays in the file. The scene's world is left alone."""
-    image = bpy.data.images.load(str(file))
-    image.pack()
-    image.name, image.use_fake_user = f"{owner} Light", True
-    image.filepath_raw = image.packed_files[0].filepath = f"//textures/{file_stem(image.name)}.hdr"
-    return image
-
-
-def check_unedited(corners: dict[str, int]) -> None:
-    """`corners` has the count that each object's mesh had when the estimate began."""
-    for name, count in corners.items():
-        if (item := find_object(name)).mode != "OBJECT" or len(item.data.loops) != count:
-            raise ArtistError(f"'{name}' was edited during the estimate. Run it again.")
-
-
-def find_object(name: str) -> Object:
-    if (item := bpy.data.objects.get(name)) is None:
-        raise ArtistError(f"'{name}' was renamed or deleted during the estimate. Run it again.")
-    return item
-
-
-def load_texture(file: Path, channel: str, tile: int | None) -> Image:
-    image = bpy.data.images.load(str(file))
-    name = file.name
-    if tile:
-        image.source, name = "TILED", name.replace(f".{tile}.", ".<UDIM>.")
-        image.filepath = str(file.with_name(name))
-        image.reload()  # finds the other tiles
-    image.name = name.split(".")[0]
-    if channel in ("albedo", "lit"):  # the names of colour spaces differ between configs
-        probe = bpy.data.images.new("sRGB", 1, 1)
-        image.colorspace_settings.name = probe.colorspace_settings.name
-        bpy.data.images.remove(probe)
-    else:
-        image.colorspace_settings.is_data = True
-    image.pack()
-    image.filepath_raw = f"//textures/{image.name}{name[name.index('.') :]}"
-    for packed in image.packed_files:
-        packed.filepath = image.filepath_raw.replace("<UDIM>", str(packed.tile_number))
-    return image
 
 
 def _alpha_image(name: str, alpha: np.ndarray) -> Image:
@@ -206,7 +171,10 @@ def _build(
         )
 
     images = {channel: image for channel, image in images.items() if not is_kept(channel)}
+    operations = {node.operation for node in upstream(shader.inputs["Alpha"]) if node.type == "MATH"}
     add_textures(shader, {channel: images[channel] for channel in INPUTS if channel in images}, uv_map)
+    if "alpha" in images and operations & {"ROUND", "LESS_THAN", "GREATER_THAN"}:
+        _clip(shader.inputs["Alpha"])
     material.stableintrinsic.lit, material.stableintrinsic.seen = images["lit"], images["seen"]
 
     ends = [node for node in tree.nodes if not node.outputs]
@@ -231,16 +199,25 @@ def add_textures(shader: Node, images: dict[str, Image], uv_map: str) -> None:
 
 
 def _principled(material: Material) -> Node:
-    """The material's Principled BSDF. Any other shader is replaced by one that has its opacity."""
-    tree, surface, opacity = material.node_tree, surface_socket(material), alpha_socket(material)
+    """The material's one Principled BSDF, or else a new one, wired alone and with the material's opacity."""
+    tree, surface, opacity = material.node_tree, surface_socket(material), opacity_of(material)
     assert surface
-    if opacity and opacity.node.type == "BSDF_PRINCIPLED":
+    found = [node for node in upstream(surface) if node.type == "BSDF_PRINCIPLED" and node.id_data == tree]
+    if opacity and opacity.node in found:
         return opacity.node
-    shader = tree.nodes.new("ShaderNodeBsdfPrincipled")
-    shader.location = (surface.node.location.x - 300, surface.node.location.y)
-    tree.links.new(shader.outputs[0], surface)
+    if len(found) != 1:
+        found = [tree.nodes.new("ShaderNodeBsdfPrincipled")]
+        found[0].location = (surface.node.location.x - 300, surface.node.location.y)
+    tree.links.new(found[0].outputs[0], surface)
     if opacity:
-        shader.inputs["Alpha"].default_value = opacity.default_value
-        if source := feeding(opacity):
-            tree.links.new(source, shader.inputs["Alpha"])
-    return shader
+        _feed_alike(opacity, found[0].inputs["Alpha"])
+    return found[0]
+
+
+def _clip(alpha: NodeSocket) -> None:
+    """glTF's exporter tells a cut-out from a blend by this node."""
+    rounding = alpha.id_data.nodes.new("ShaderNodeMath")
+    rounding.operation = "ROUND"
+    rounding.location = (alpha.node.location.x - 220, alpha.node.location.y - 300)
+    _feed_alike(alpha, rounding.inputs[0])
+    alpha.id_data.links.new(rounding.outputs[0], alpha)

@@ -7,6 +7,7 @@ import bpy
 import numpy as np
 from bpy.types import Mesh
 
+from .capture.colours import principled_of
 from .errors import ArtistError
 from .material import add_uv_map, with_nodes
 
@@ -41,11 +42,7 @@ def add_ply_textures(path: Path, mesh: Mesh) -> None:
                 mesh.polygons.foreach_set("material_index", faces["texnumber"].astype(np.int32))
     for name in textures if mesh.uv_layers else []:
         material = with_nodes(bpy.data.materials.new(Path(name).stem))
-        nodes = material.node_tree.nodes
-        shader, texture = (
-            next(node for node in nodes if node.type == "BSDF_PRINCIPLED"),
-            nodes.new("ShaderNodeTexImage"),
-        )
+        shader, texture = principled_of(material), material.node_tree.nodes.new("ShaderNodeTexImage")
         texture.image = bpy.data.images.new(Path(name).name, 1, 1)
         texture.image.source, texture.image.filepath = "FILE", str(path.parent / name.replace("\\", "/"))
         material.node_tree.links.new(texture.outputs[0], shader.inputs["Base Color"])

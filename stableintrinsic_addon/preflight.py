@@ -14,7 +14,7 @@ from .capture.cameras import check_camera, photo_cameras
 from .capture.colours import has_nodes, surface_socket, upstream
 from .capture.format import colmap, limits, schema
 from .capture.images import image_size
-from .capture.meshes import Part, Snapshot, triangle_count
+from .capture.meshes import Snapshot, triangle_count
 from .errors import ArtistError
 from .options import Options
 
@@ -55,11 +55,6 @@ def choose_source(snapshots: list[Snapshot], options: Options) -> str:
     if options.photos or len(photo_cameras()) >= (LEAST_CAMERAS_OVER_PAINT if painted else 1):
         return "photos"
     return "texture" if painted else "render"
-
-
-def is_left(part: Part, source: str) -> bool:
-    """Glass, say, in a textured scan: it has no colour to correct."""
-    return source == "texture" and not part.colour.readable
 
 
 def check_inputs(snapshots: list[Snapshot], source: str, options: Options) -> None:

@@ -9,8 +9,20 @@ import pytest
 from mathutils import Matrix
 from PIL import Image
 
-from scenes import ball, image_of, new_image, render, render_base_colour, save, shader_of, textured, two_tone
+from scenes import (
+    ball,
+    image_of,
+    new_image,
+    pixels_of,
+    render,
+    render_base_colour,
+    save,
+    shader_of,
+    textured,
+    two_tone,
+)
 from stableintrinsic_addon import cli, files
+from stableintrinsic_addon.capture.colours import colour_of
 from stableintrinsic_addon.capture.studio import orbit_pose
 from stableintrinsic_addon.material import with_nodes
 
@@ -169,6 +181,49 @@ def test_a_patch_without_uvs_and_a_pane_of_glass_leave_the_rest_alone(tmp_path):
     assert image_of(mesh.materials[0]).size[0] == 64 and mesh.materials[2] == glass
 
 
+def test_a_dome_of_principled_glass_stays_glass_and_hides_nothing():
+    item = ball(red_and_blue())
+    dome = ball(glass := with_nodes(bpy.data.materials.new("Glass")), radius=1.3)
+    shader_of(glass).inputs["Transmission Weight"].default_value = 1
+    item.select_set(True)
+    bpy.ops.stableintrinsic.estimate()
+    assert dome.active_material == glass and len(dome.data.uv_layers) == 1
+    assert pixels_of(item.active_material.stableintrinsic.seen).mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("grey", "varied", "shown"), [(0.8, True, True), (0.8, False, False), (0.02, True, False)]
+)
+def test_unwired_vertex_colours_count_only_under_an_importers_grey(grey, varied, shown):
+    mesh = ball(material := with_nodes(bpy.data.materials.new("Plain"))).data
+    shader_of(material).inputs["Base Color"].default_value = (grey, grey, grey, 1)
+    mesh.color_attributes.new("Col", "BYTE_COLOR", "POINT").data[5].color = (1, not varied, 1, 1)
+    colour = colour_of(material, mesh)
+    assert colour.attribute == "Col" * shown and np.allclose(colour.factor, 1 if shown else grey)
+
+
+def test_a_scan_wired_only_to_glow_behind_a_mix_keeps_its_colours_and_normal_map():
+    item = ball(material := red_and_blue())
+    tree, shader = material.node_tree, shader_of(material)
+    tree.links.remove(shader.inputs["Base Color"].links[0])
+    shader.inputs["Emission Strength"].default_value = 1
+    mix, clear, bumps = (
+        tree.nodes.new(f"ShaderNode{n}") for n in ("MixShader", "BsdfTransparent", "NormalMap")
+    )
+    for node, socket in [
+        (tree.nodes["Image Texture"], shader.inputs["Emission Color"]),
+        (bumps, shader.inputs["Normal"]),
+        (shader, mix.inputs[1]),
+        (clear, mix.inputs[2]),
+        (mix, tree.get_output_node("ALL").inputs[0]),
+    ]:
+        tree.links.new(node.outputs[0], socket)
+    bpy.ops.stableintrinsic.estimate()
+    new, albedo = shader_of(item.active_material).inputs, pixels_of(image_of(item.active_material))
+    assert new["Normal"].is_linked and new["Emission Strength"].default_value == 0
+    assert albedo[32, 16].argmax() == 0 and albedo[32, 48].argmax() == 2
+
+
 def test_a_texture_that_does_not_repeat(tmp_path):
     item = ball(red_and_blue())
     item.active_material.node_tree.nodes["Image Texture"].extension = "EXTEND"
@@ -188,8 +243,8 @@ def test_a_mirrored_scan_gets_one_new_map_however_often_it_is_estimated(tmp_path
         bpy.ops.stableintrinsic.estimate(source="render")
 
 
-@pytest.mark.parametrize("repeats", [1, 2])
-def test_an_unlit_cut_out_keeps_its_holes_in_a_glb(tmp_path, repeats):
+@pytest.mark.parametrize(("repeats", "clear_first"), [(1, True), (2, True), (1, False), (2, False)])
+def test_an_unlit_cut_out_keeps_its_holes_in_a_glb(tmp_path, repeats, clear_first):
     bpy.ops.mesh.primitive_plane_add()
     mesh = bpy.context.object.data
     mesh.materials.append(red_and_blue())
@@ -203,7 +258,10 @@ def test_an_unlit_cut_out_keeps_its_holes_in_a_glb(tmp_path, repeats):
     mix, clear, glow = (
         tree.nodes.new(f"ShaderNode{kind}") for kind in ("MixShader", "BsdfTransparent", "Emission")
     )
-    sources = texture.outputs[1], clear.outputs[0], glow.outputs[0], texture.outputs[0], mix.outputs[0]
+    shaders = [clear.outputs[0], glow.outputs[0]][:: 1 if clear_first else -1]
+    tree.links.new(texture.outputs[1], (rounding := tree.nodes.new("ShaderNodeMath")).inputs[0])
+    rounding.operation = "ROUND"
+    sources = rounding.outputs[0], *shaders, texture.outputs[0], mix.outputs[0]
     for link in zip(
         sources, [*mix.inputs, glow.inputs[0], tree.get_output_node("ALL").inputs[0]], strict=True
     ):
@@ -211,6 +269,7 @@ def test_an_unlit_cut_out_keeps_its_holes_in_a_glb(tmp_path, repeats):
     before = render(tmp_path / "before.png", pose := orbit_pose((0, 0, 0), 1.4, 0, 1.4))[..., 3]
     bpy.ops.stableintrinsic.estimate(texture_size=128)
     save(tmp_path / "out.glb")
+    assert (repeats == 1 and clear_first) or b'"alphaMode":"MASK"' in (tmp_path / "out.glb").read_bytes()
     files.open_model(tmp_path / "out.glb")
     assert 0.15 < before.mean() < 0.3
     assert abs(render(tmp_path / "after.png", pose)[..., 3] - before).mean() < 0.02

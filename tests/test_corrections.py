@@ -236,6 +236,18 @@ def test_only_our_own_untouched_files_are_replaced(item, tmp_path):
     assert (tmp_path / "Jug_albedo.png").read_bytes() == second
 
 
+def test_another_files_export_is_kept_but_a_later_version_replaces_it(item, tmp_path):
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "first.blend"))
+    export(tmp_path)
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "second.blend"))
+    export(tmp_path)
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "other.blend"))
+    for material in item.data.materials:
+        material.stableintrinsic.run = "another estimate"
+    with pytest.raises(RuntimeError, match=r"exported from .*second\.blend"):
+        export(tmp_path)
+
+
 def test_a_full_disk_spares_the_earlier_export(item, tmp_path):
     resource = pytest.importorskip("resource")
     export(tmp_path)

@@ -9,9 +9,10 @@ import numpy as np
 
 from ..errors import ArtistError
 from ..jobs import Job, in_thread
+from ..material import opacity_of
 from ..pixels import to_rec709
 from .baking import bake_input
-from .colours import alpha_socket, colour_socket, feeding
+from .colours import alpha_socket, colour_socket, feeding, is_clearness
 from .format import schema
 from .images import export_image, image_size, is_tiled, tile_of
 from .layout import UV_NAME, uses_tiles
@@ -36,7 +37,8 @@ def assemble(snapshots: list[Snapshot], folder: Path, source: str, texture_size:
             atlas = schema.Atlas(
                 key[0], *atlas_size(part, tile, source == "texture", texture_size), key[1], bits
             )
-            atlases[key] = max(atlases.get(key, atlas), atlas, key=lambda entry: entry.width)
+            before = atlases.get(key, atlas)
+            atlases[key] = replace(max(before, atlas, key=lambda a: a.width), bits=max(before.bits, bits))
             piece = {
                 "faces": snapshot.faces[rows] + first_vertex,
                 "normals": normals[rows],
@@ -94,11 +96,13 @@ class _SourceColours:
 
 
 def bake_alphas(snapshot: Snapshot, atlases: list[schema.Atlas]) -> Job[dict[int, np.ndarray]]:
-    """Opacity [H,W] by slot, for parts with new UVs: glTF can keep alpha only on the albedo's UVs."""
+    """Opacity [H,W] by slot, where glTF could not hold it: off the albedo's UVs, or as its opposite."""
     by_name, alphas = {atlas.name: atlas for atlas in atlases}, {}
     for part in snapshot.parts:
-        if part.uv_map.startswith(UV_NAME) and (socket := alpha_socket(part.material)) and feeding(socket):
-            baked = yield from bake_input(snapshot, part, part.rows, by_name[part.texture_set], alpha_socket)
+        if not ((socket := alpha_socket(part.material)) and feeding(socket)):
+            continue
+        if part.uv_map.startswith(UV_NAME) or (is_clearness(socket) and not uses_tiles(part)):
+            baked = yield from bake_input(snapshot, part, part.rows, by_name[part.texture_set], opacity_of)
             alphas[part.slot] = baked.mean(2)
     return alphas
 

@@ -9,6 +9,7 @@ from bpy.types import Image, Material, Mesh, Node, NodeSocket
 
 _ATTRIBUTE_NODES = ("VERTEX_COLOR", "ATTRIBUTE")
 COLOUR_NODES = ("TEX_IMAGE", *_ATTRIBUTE_NODES)
+_DEFAULT_GREY = 0.8
 
 
 @dataclass
@@ -32,13 +33,14 @@ def colour_of(material: Material | None, mesh: Mesh) -> Colour:
     attributes = mesh.color_attributes
     default = attributes.default_color_name or (attributes[0].name if attributes else "")
     if not has_nodes(material):
-        flat = np.array(material.diffuse_color[:3]) if material else np.full(3, 0.8)
-        return _flat(flat, default)
+        if material:
+            return _flat(np.array(material.diffuse_color[:3]), mesh, default)
+        return Colour(attribute=default) if default else Colour(np.full(3, _DEFAULT_GREY))
     socket = colour_socket(material)
     if socket is None:
         return Colour(readable=False)
     if not socket.is_linked:
-        return _flat(np.array(socket.default_value[:3]), default)
+        return _flat(np.array(socket.default_value[:3]), mesh, default)
     colour = Colour()
     if _multiply_in(colour, socket, default) and (not colour.attribute or colour.attribute in attributes):
         return colour
@@ -66,20 +68,30 @@ def colour_socket(material: Material) -> NodeSocket | None:
 
 
 def alpha_socket(material: Material | None) -> NodeSocket | None:
-    """The input that carries the material's opacity: a Principled one, or a mix with transparency."""
+    """The input that decides the material's opacity: a Principled one, or a mix with transparency."""
     surface = surface_socket(material) if has_nodes(material) else None
     node = source.node if surface and (source := feeding(surface)) else None
     if node and node.type == "BSDF_PRINCIPLED":
         return node.inputs["Alpha"]
     if node and node.type == "MIX_SHADER":
-        amount, clear = feeding(node.inputs[0]), feeding(node.inputs[1])
-        if (
-            clear
-            and clear.node.type == "BSDF_TRANSPARENT"
-            and not (amount and amount.node.type == "LIGHT_PATH")
-        ):
+        amount = feeding(node.inputs[0])
+        if any(map(_is_clear, node.inputs[1:])) and not (amount and amount.node.type == "LIGHT_PATH"):
             return node.inputs[0]
     return None
+
+
+def is_clearness(alpha: NodeSocket) -> bool:
+    """Whether an `alpha_socket` carries the opposite of opacity."""
+    return alpha.node.type == "MIX_SHADER" and not _is_clear(alpha.node.inputs[1])
+
+
+def _is_clear(shader_input: NodeSocket) -> bool:
+    return bool((source := feeding(shader_input)) and source.node.type == "BSDF_TRANSPARENT")
+
+
+def principled_of(material: Material) -> Node:
+    """Of a material that is known to have one."""
+    return next(node for node in material.node_tree.nodes if node.type == "BSDF_PRINCIPLED")
 
 
 def feeding(socket: NodeSocket) -> NodeSocket | None:
@@ -102,9 +114,25 @@ def upstream(socket: NodeSocket) -> Iterator[Node]:
             waiting += node.node_tree.nodes if node.type == "GROUP" and node.node_tree else []
 
 
-def _flat(colour: np.ndarray, attribute: str) -> Colour:
-    """Importers give scans with vertex colours either no material or a plain grey one."""
-    return Colour(attribute=attribute) if attribute and np.ptp(colour) < 1e-3 else Colour(colour)
+def _flat(colour: np.ndarray, mesh: Mesh, attribute: str) -> Colour:
+    """Importers may give a scan with vertex colours a plain, pale grey material that does not show them."""
+    if attribute and np.ptp(colour) < 1e-3 and colour[0] > 0.35:
+        stored = mesh.color_attributes[attribute].data
+        stored.foreach_get("color", painted := np.empty(4 * len(stored), np.float32))
+        if (painted[4:] != painted[:-4]).any():
+            return Colour(attribute=attribute)
+    return Colour(colour)
+
+
+def _principled_inputs(node: Node) -> Iterator[NodeSocket]:
+    """Plain glass has no colour input, and a scan's colour may be wired only to glow."""
+    base, glow, clear = (node.inputs[key] for key in ("Base Color", "Emission Color", "Transmission Weight"))
+    colour, strength = np.array(base.default_value[:3]), node.inputs["Emission Strength"].default_value
+    is_unused = colour.max() < 0.01 or (strength > 0 and np.allclose(colour, _DEFAULT_GREY))
+    if glow.is_linked and not base.is_linked and is_unused:
+        yield glow
+    elif base.is_linked or clear.is_linked or clear.default_value <= 0.5:
+        yield base
 
 
 def _colour_inputs(shader_input: NodeSocket) -> Iterator[NodeSocket]:
@@ -115,8 +143,7 @@ def _colour_inputs(shader_input: NodeSocket) -> Iterator[NodeSocket]:
     if source.type != "SHADER":
         yield shader_input
     elif node.type == "BSDF_PRINCIPLED":
-        base, glow = node.inputs["Base Color"], node.inputs["Emission Color"]
-        yield glow if glow.is_linked and not base.is_linked and max(base.default_value[:3]) < 0.01 else base
+        yield from _principled_inputs(node)
     elif node.type in ("EMISSION", "BSDF_DIFFUSE", "BACKGROUND"):
         yield node.inputs[0]
     elif node.type in ("MIX_SHADER", "ADD_SHADER"):

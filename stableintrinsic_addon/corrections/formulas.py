@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-_BLACK = 0.004  # keeps the powers of black pixels finite
+_BLACK = 0.004  # keeps the powers of black pixels finite, as the backend's BLACK_LEVEL does
 _LUMINANCE = np.array([0.2126, 0.7152, 0.0722])
 
 

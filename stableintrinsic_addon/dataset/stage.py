@@ -10,7 +10,7 @@ from bpy.types import Material, Object
 from mathutils import Matrix
 
 from ..capture.baking import bake_to
-from ..capture.colours import feeding, has_nodes, surface_socket
+from ..capture.colours import feeding, has_nodes, principled_of, surface_socket
 from ..capture.format import schema
 from ..capture.meshes import take_snapshot
 from ..capture.scratch import Scratch, working_folder
@@ -65,8 +65,7 @@ class Stage:
         if not image.size[0]:
             raise ArtistError(f"The sky {sky} is damaged. Replace it or remove it.")
         self.scene.world = sky_world(image, rng.uniform(0, math.tau))
-        nodes = with_nodes(self.floor.data.materials[0]).node_tree.nodes
-        shader = next(node for node in nodes if node.type == "BSDF_PRINCIPLED")
+        shader = principled_of(with_nodes(self.floor.data.materials[0]))
         shader.inputs["Base Color"].default_value = (
             *rng.uniform(0.05, 0.8) * np.exp(rng.normal(0, 0.06, 3)),
             1,

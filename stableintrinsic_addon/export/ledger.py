@@ -7,7 +7,7 @@ that the artist has since painted on is theirs.
 import hashlib
 import json
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,11 +16,21 @@ from ..errors import ArtistError, cause_of
 LEDGER = ".stableintrinsic"
 
 
-def check_free(path: Path) -> None:
-    if path.is_dir() or (path.exists() and path.stat().st_size and _digest(path) not in _entry(path)):
+def origin(blend: str, runs: Iterable[str]) -> str:
+    """The recipe of a scene's export. Only one from the same .blend file or estimate may replace it."""
+    return "\0".join(["scene", blend, *filter(None, runs)])
+
+
+def check_free(path: Path, recipe: str = "") -> None:
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return
+    if path.is_dir() or (noted := _entry(path).get(_digest(path))) is None:
         raise ArtistError(
             f"{path} exists and is not an untouched export of ours. Move it, or choose another place."
         )
+    theirs, ours = noted.split("\0")[1:], recipe.split("\0")[1:]
+    if theirs and ours and theirs[0] and not set(theirs) & set(ours):
+        raise ArtistError(f"{path} was exported from {theirs[0]}. Move it, or choose another place.")
 
 
 def is_made_from(path: Path, recipe: str) -> bool:
@@ -35,7 +45,7 @@ def writing(path: Path, overwrite: bool = False, recipe: str = "") -> Iterator[P
         (path.parent / LEDGER).mkdir(parents=True, exist_ok=True)
         yield partial
         if not overwrite:
-            check_free(path)
+            check_free(path, recipe)
         earlier = list(_entry(path).items())[-1:]  # in case the last step fails
         (note := _entry_file(partial)).write_text(json.dumps(dict([*earlier, (_digest(partial), recipe)])))
         note.replace(_entry_file(path))

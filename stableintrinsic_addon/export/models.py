@@ -12,7 +12,8 @@ from ..corrections.estimates import estimates_on, map_nodes, shader_input, shade
 from ..corrections.formulas import Corrections
 from ..corrections.wiring import rewire
 from ..jobs import Job
-from ..material import add_textures, load_texture
+from ..material import add_textures
+from ..packing import load_texture
 from .ledger import check_free, writing
 from .sheets import Sheet, sheets_of
 from .textures import write_map
@@ -27,7 +28,7 @@ def export_model(
 ) -> Job[None]:
     """Write a .blend, or a .glb of the selection or else of all that is visible."""
     if not overwrite:
-        check_free(path)
+        check_free(path, recipe)
     if path.suffix.lower() == ".blend":
         with writing(path, overwrite, recipe) as partial:
             bpy.ops.wm.save_as_mainfile(filepath=str(partial), copy=True)

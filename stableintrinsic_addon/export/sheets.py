@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
-from pathlib import Path
 
 import bpy
 import numpy as np
@@ -23,7 +22,6 @@ from ..errors import ArtistError
 from ..jobs import Job
 from ..options import file_stem
 from ..pixels import resized, to_rec709
-from ..runtime.worker import backend
 
 
 @dataclass(frozen=True)
@@ -98,23 +96,6 @@ def sheets_of(objects: list[Object]) -> list[Sheet]:
             for tile in [tile.number for tile in image.tiles] if is_tiled(image) else [None]:
                 sheets.append(Sheet(schema.Atlas(name, *image_size(image, tile), tile), materials))
     return sheets
-
-
-def cast_occlusion(sheets: list[Sheet], folder: Path) -> Job[None]:
-    """Have the backend write each sheet's occlusion into `folder`. One without faces gets none."""
-    parts = {sheet.atlas: pairs for sheet in sheets if (pairs := list(sheet.parts()))}
-    pieces = [(index, *pair) for index, pairs in enumerate(parts.values()) for pair in pairs]
-    corners = np.concatenate([snapshot.vertices[snapshot.faces[part.rows]] for _, snapshot, part in pieces])
-    mesh = schema.Mesh(
-        corners.reshape(-1, 3),
-        np.arange(3 * len(corners)).reshape(-1, 3),
-        np.concatenate([snapshot.likely_normals[part.rows] for _, snapshot, part in pieces]),
-        np.concatenate([snapshot.uv_maps[part.uv_map][part.rows] for _, snapshot, part in pieces]),
-        face_atlas=np.concatenate([np.full(len(part.rows), index) for index, _, part in pieces]),
-    )
-    schema.write_mesh_arrays(mesh, folder / "mesh.npz")
-    schema.write_capture(schema.Capture([], folder / "mesh.npz", [], list(parts)), folder)
-    yield from backend.run({"task": "occlusion", "capture": str(folder), "output": str(folder)})
 
 
 def _meshes() -> list[Object]:

@@ -10,11 +10,12 @@ from ..errors import ArtistError
 from ..jobs import Job, within
 from ..pixels import read_image, to_srgb, write_image
 from .ledger import check_free, writing
-from .sheets import Sheet, cast_occlusion, sheets_of
+from .occlusion import cast_occlusion
+from .sheets import Sheet, sheets_of
 
 
 def export_textures(
-    objects: list[Object], folder: Path, kind: str, orm: bool, overwrite: bool = False
+    objects: list[Object], folder: Path, kind: str, orm: bool, overwrite: bool = False, recipe: str = ""
 ) -> Job[list[Path]]:
     """`kind` is one of TEXTURE_FORMATS. With `orm`, occlusion, roughness and metallic share one file."""
     if not (sheets := sheets_of(objects)):
@@ -26,7 +27,7 @@ def export_textures(
     packed = dict.fromkeys(("roughness", "metallic"), "orm") if orm else {}
     files = sorted({file_for(sheet, packed.get(key, key)) for sheet in sheets for key in sheet.channels})
     for file in [] if overwrite else files:
-        check_free(file)
+        check_free(file, recipe)
     with working_folder() as work:
         if orm:
             yield from within(cast_occlusion(sheets, work), 0, 0.5)
@@ -39,7 +40,7 @@ def export_textures(
                 occlusion = read_image(cast)[..., :1] if cast.exists() else np.ones_like(maps["metallic"])
                 maps["orm"] = np.dstack([occlusion, maps.pop("roughness"), maps.pop("metallic")])
             for channel, values in maps.items():
-                with writing(file_for(sheet, channel), overwrite) as partial:
+                with writing(file_for(sheet, channel), overwrite, recipe) as partial:
                     write_map(partial, channel, values, kind)
                 yield f"Exporting {sheet.atlas.name}", share
     return files

@@ -43,6 +43,7 @@ class Export(JobOperator, Operator):
 
     def job(self, context: Context) -> Job[list[str]]:
         from ..corrections.estimates import estimates_on
+        from ..export.ledger import origin
         from ..export.models import export_model, glb_losses
         from ..export.textures import export_textures
 
@@ -54,11 +55,15 @@ class Export(JobOperator, Operator):
         if not self.export_folder or (self.export_folder.startswith("//") and not bpy.data.filepath):
             raise ArtistError("There is no folder to export to. Choose one, or save the .blend file.")
         folder = Path(bpy.path.abspath(self.export_folder)).expanduser().absolute()
+        rules = (
+            self.overwrite,
+            origin(bpy.data.filepath, (m.stableintrinsic.run for m in estimates_on(objects))),
+        )
         if self.export_format != "glb":
-            files = yield from export_textures(objects, folder, self.export_format, self.orm, self.overwrite)
+            files = yield from export_textures(objects, folder, self.export_format, self.orm, *rules)
             return [f"Wrote {len(files)} textures to {folder}"]
         path = folder / f"{file_stem(estimated[0].name)}.glb"
-        yield from export_model(path, objects, self.overwrite)
+        yield from export_model(path, objects, *rules)
         return [f"Wrote {path}", *glb_losses(objects)]
 
 
