@@ -38,6 +38,16 @@ def test_a_stopped_run_resumes_to_the_same_weights(tmp_path):
     assert whole["first.weight"].abs().max() > 1e-4  # it starts at zero
 
 
+def test_a_run_from_an_earlier_bundled_network_opens_and_resumes(tmp_path):
+    assert not train(TINY, tmp_path, Sources(), stop_minutes=0)
+    stored, state = json.loads((tmp_path / "config.json").read_text()), torch.load(tmp_path / "state.pt")
+    del stored["config"]["gloss_rounds"], state["config"]["gloss_rounds"]
+    (tmp_path / "config.json").write_text(json.dumps(stored | {"version": 2}))
+    torch.save(state, tmp_path / "state.pt")
+    assert train(replace(TINY, steps=2, start_from="compact"), tmp_path, Sources())
+    assert read_compact(tmp_path).config == TINY.model
+
+
 def test_batches_are_the_same_from_a_worker_or_after_a_stop_and_each_serves_as_often_as_asked(monkeypatch):
     monkeypatch.setattr(feed, "REUSED_AFTER", 1)
 

@@ -83,6 +83,7 @@ def score(case: Case, model: OnBestDevice | None, protocol: Protocol, examiners:
     found, seconds = runs[0][0], runs[-1][1]
     figures = accuracy(views, found, protocol.scale_each_view, examiners.lpips)
     if model:
+        model.seed = 0
         figures |= decomposition(case.shots[0].frame, views[0], model, examiners)
     if len(runs) > 1:
         figures |= variance(views, [maps for maps, _ in runs])

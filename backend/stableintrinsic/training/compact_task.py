@@ -20,13 +20,17 @@ from .validation import validate
 
 
 class CompactTask:
-    def __init__(self, recipe: Recipe, sources: Sources, device: torch.device) -> None:
+    def __init__(
+        self, recipe: Recipe, sources: Sources, device: torch.device, run: Path | None = None
+    ) -> None:
         torch.manual_seed(recipe.seed)
         self.schedule, self.sources, self.device = recipe, sources, device
         with loading(start := recipe.start_from):
             self.guide = read_compact(model_folder(start or "compact"))
         if not start:
             self.model = Compact(recipe.model)
+        elif start == "compact" and not recipe.grow and run and (run / "model.safetensors").exists():
+            self.model = read_compact(run)  # it may have begun from an earlier release's network
         else:
             self.model = grown(self.guide, recipe.model if recipe.grow else self.guide.config)
         self.config, self._shown = asdict(self.model.config), list[Tensor]()

@@ -34,7 +34,9 @@ def train(recipe: AnyRecipe, folder: Path, sources: Sources, stop_minutes: float
     if isinstance(recipe, ReasonxRecipe):
         return train_reasonx(recipe, folder, sources, accelerator, deadline)
     with leaving_cores(recipe.workers):
-        return Run(CompactTask(recipe, sources, accelerator.device), accelerator, folder).train(deadline)
+        return Run(CompactTask(recipe, sources, accelerator.device, folder), accelerator, folder).train(
+            deadline
+        )
 
 
 def _check(recipe: AnyRecipe, folder: Path, sources: Sources) -> None:
