@@ -74,6 +74,12 @@ def test_vertex_colours_without_uvs_become_a_textured_glb(tmp_path, domain, kind
     assert_same_places(expected, found)
 
 
+def test_a_dark_texture_without_light_keeps_its_colours():
+    item = ball(textured(new_image(paint := two_tone([0.3, 0.2, 0.1], [0.25, 0.25, 0.2]))))
+    bpy.ops.stableintrinsic.estimate()
+    assert np.mean((pixels_of(image_of(item.active_material)) - paint) ** 2) < 1e-3
+
+
 def test_far_tiny_and_mirrored_objects_with_renamed_nodes(tmp_path):
     item = ball(material := red_and_blue(), location=(300, -200, 0))
     item.name, item.scale = "石像 / 1", (-0.5, 0.4, 0.45)

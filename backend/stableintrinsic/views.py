@@ -23,6 +23,9 @@ from .models.interface import Estimating, Geometry, Views
 from .texture.agreement import surface_offsets
 from .texture.carry import Samples, places_on
 
+SHADING_SPREADS = 0.2, 0.35
+"""The standard deviations of the log correction under which a texture is unlit, and over which it is lit."""
+
 
 @dataclass(frozen=True)
 class View:
@@ -49,11 +52,22 @@ def estimate_views(
         samples = [
             replace(own, correction=own.correction - by) for own, by in zip(samples, offsets, strict=True)
         ]
+    if baked:
+        shift = _unfounded_shift(Samples.join(samples).correction[:, :3])
+        samples = [replace(own, correction=own.correction - pad(shift, (0, 2))) for own in samples]
 
     gain = dimming(torch.cat([from_log(own.values[:, :3].amax(1)) for own in samples]))
     for own in samples:
         own.correction[:, :3] = to_log(from_log(own.values[:, :3]) * gain) - own.log_colour
     return samples
+
+
+def _unfounded_shift(correction: Tensor) -> Tensor:
+    """A texture with hardly any shading is likely an albedo already, so it keeps its brightness and tint."""
+    unlit, lit = SHADING_SPREADS
+    return correction.median(0).values * ((lit - correction.mean(1).std(correction=0)) / (lit - unlit)).clamp(
+        0, 1
+    )
 
 
 def _in_batches(
