@@ -4,6 +4,7 @@ Each row has the time, its ratio to another in the same run, peak memory, and th
 """
 
 import argparse
+import os
 import tempfile
 from pathlib import Path
 
@@ -41,3 +42,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    os._exit(0)  # the bpy module can hang in its teardown once torch shares its process

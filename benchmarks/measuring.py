@@ -36,7 +36,7 @@ def measure(name: str, work: Callable[[], Any], beside: tuple[str, float] | None
         f"{seconds:.2f} s",
         f"{seconds / beside[1]:.3g} of {beside[0]}" if beside else "",
         f"{max(peaks) / 1e9:.1f} GB" if max(peaks) else "",
-        ", ".join(f"{key} {value:.2f}" for key, value in stages.items()) if isinstance(stages, dict) else "",
+        listed(stages) if isinstance(stages, dict) else "",
     )
     return seconds
 
@@ -58,6 +58,10 @@ def measure_on(
     seconds = measure(name, finished, beside)
     row("Of that, on the GPU", "", "", f"{torch.cuda.max_memory_allocated() / 1e9:.1f} GB", "")
     return seconds
+
+
+def listed(stages: dict[str, float]) -> str:
+    return ", ".join(f"{key} {seconds:.2f}" for key, seconds in stages.items() if seconds >= 0.005)
 
 
 def row(*cells: str) -> None:

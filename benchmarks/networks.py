@@ -14,7 +14,7 @@ from stableintrinsic.training.compact_task import CompactTask
 from stableintrinsic.training.recipe import RECIPES
 
 from .inputs import Inputs
-from .measuring import measure_on, row
+from .measuring import listed, measure_on, row
 
 DEVICE, VIEW_PX = best_device(), 512
 
@@ -29,7 +29,7 @@ def one_view(inputs: Inputs) -> None:
         stages = job()["seconds"]
         seconds = sum(value for key, value in stages.items() if "texture" not in key and "crease" not in key)
         ratio = f"{baseline * views / seconds:.0f} times faster"
-        row(f"`compact` on {name}, for each view", f"{seconds / views:.2f} s", ratio, "", str(stages))
+        row(f"`compact` on {name}, for each view", f"{seconds / views:.2f} s", ratio, "", listed(stages))
 
 
 def four_views(inputs: Inputs) -> None:
@@ -47,7 +47,8 @@ def _paper_size(views: int) -> float:
         pipeline(images)
         return dict(pipeline.seconds)
 
-    pipeline.to(torch.float16 if DEVICE == "cuda" else torch.float32)
+    if DEVICE == "cuda":
+        pipeline.to(torch.float16)
     plainly = measure_on(DEVICE, f"Paper-size model, {views} x {VIEW_PX} px, plainly", run)
     pipeline.placed(DEVICE)
     measure_on(DEVICE, "The same, as the product runs it", run, ("plainly", plainly))
