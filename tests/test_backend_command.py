@@ -69,7 +69,7 @@ def test_each_material_of_a_mesh_file_gets_textures_on_its_own_uvs(tmp_path, qui
         entry["name"].split("_")[-1]: read(tmp_path / "out" / entry["albedo"]) for entry in report["textures"]
     }
     for name, hues in ("left", [0, 1]), ("right", [2, 0]):
-        assert (maps[name][[8, 24], 4:28].argmax(2).T == hues).all()
+        assert (hues == maps[name][[8, 24], 4:28].argmax(2).T).all()
 
 
 def test_bare_images_give_the_same_maps_however_they_were_saved(capture, tmp_path):

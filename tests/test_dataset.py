@@ -108,5 +108,5 @@ def test_a_validation_object_is_scored_and_never_trained_on(root, tmp_path):
 def test_a_capture_without_truth_is_named(root, tmp_path):
     shutil.copytree(root / "out/ball-0", tmp_path / "ball-0")
     (tmp_path / "ball-0/scan/scan_metallic.png").unlink()
-    with pytest.raises(UserError, match=r"ball-0.*scan_metallic\.png is missing"):
-        Data(TINY, Sources(captures=tmp_path), torch.device("cpu"))
+    with pytest.raises(UserError, match=r"^Cannot train on .*ball-0.*scan_metallic\.png is missing"):
+        train(replace(TINY, workers=1), tmp_path / "run", Sources(captures=tmp_path))

@@ -14,6 +14,7 @@ from stableintrinsic.colour import to_srgb
 from stableintrinsic.geometry.asset import Asset
 from stableintrinsic.images import to_integers
 from stableintrinsic.models.interface import Estimate, Traits
+from stableintrinsic.views import SHADING_SPREADS
 from stableintrinsic_addon.capture.studio import FOV_RAD, orbit_pose
 
 
@@ -64,7 +65,12 @@ def test_light_leaves_no_seams_between_islands(estimate, tmp_path):
     assert abs(albedo - to_srgb(torch.tensor([0.6, 0.4, 0.2])).numpy() * 255).max() < 3  # padding included
 
 
-def test_lettering_far_finer_than_the_network_keeps_its_contrast(estimate, tmp_path):
+@pytest.mark.parametrize(("spreads", "paper", "print_"), [((-2, -1), 205, 60), (SHADING_SPREADS, 150, 40)])
+def test_lettering_far_finer_than_the_network_keeps_its_contrast(
+    estimate, tmp_path, monkeypatch, spreads, paper, print_
+):
+    """Taken as lit, it gets twice its light. As it is, without shading, it keeps its own."""
+    monkeypatch.setattr("stableintrinsic.views.SHADING_SPREADS", spreads)
     mesh, capture = shattered_ball(tmp_path, 1024)
     ink = np.kron(np.random.default_rng(0).random((512, 512)) < 0.3, np.ones((2, 2), bool))
     Image.fromarray(np.where(ink, 40, 150).astype(np.uint8)).save(tmp_path / "print.png")
@@ -76,8 +82,8 @@ def test_lettering_far_finer_than_the_network_keeps_its_contrast(estimate, tmp_p
         mesh.uv * 0.9 + mesh.uv.mean(1)[:, None] * 0.1,
     )
     grey, inked = at_uv(albedo[..., 1], inside), at_uv(ink, inside)
-    assert grey[~inked] == pytest.approx(205, abs=2)  # twice the light of sRGB 150
-    assert grey[inked] == pytest.approx(60, abs=4)
+    assert grey[~inked] == pytest.approx(paper, abs=2)
+    assert grey[inked] == pytest.approx(print_, abs=4)
 
 
 def test_too_bright_an_estimate_is_dimmed_rather_than_clipped(estimate, tmp_path):

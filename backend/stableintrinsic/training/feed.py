@@ -9,6 +9,7 @@ from functools import cached_property
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from ..errors import UserError
 from ..models.compact import Compact
 from .batches import Batch, Data, Sources
 from .recipe import Recipe
@@ -30,8 +31,11 @@ class Batches(Dataset):
     def data(self) -> Data:
         return Data(self.recipe, self.sources, self.device, self.first)
 
-    def __getitem__(self, number: int) -> dict[int, Batch]:
-        return {part: self.data.numbered(number, part, self.guide) for part in self.parts}
+    def __getitem__(self, number: int) -> dict[int, Batch] | UserError:
+        try:
+            return {part: self.data.numbered(number, part, self.guide) for part in self.parts}
+        except UserError as error:  # raised in a worker, its message would become a traceback
+            return error
 
 
 class Feed:
@@ -42,18 +46,20 @@ class Feed:
         self._next, self._kept = self._oldest(step), dict[int, dict[int, Batch]]()
         own = replace(recipe, workers=0) if ahead else recipe
         batches, numbers = Batches(own, sources, device, self._next, guide, parts), range(self._next, 2**62)
-        self._coming: Iterator[dict[int, Batch]] = map(batches.__getitem__, numbers)
+        self._coming: Iterator[dict[int, Batch] | UserError] = map(batches.__getitem__, numbers)
         if ahead:
             options: dict = {"multiprocessing_context": "spawn", "prefetch_factor": 24 // ahead + 1}
-            made = iter(DataLoader(batches, None, sampler=numbers, num_workers=ahead, **options))
-            self._coming = ({part: batch.copied() for part, batch in each.items()} for each in made)
-        self.data = batches.data
+            self._coming = iter(DataLoader(batches, None, sampler=numbers, num_workers=ahead, **options))
+        self.data, self._shared = batches.data, bool(ahead)
+        _ = self.data.held_captured  # a bad one should not wait for the first report
 
     def at(self, step: int, part: int) -> Batch:
         """Steps must not go back."""
         newest, turn = divmod(step, self.reuse)
         while self._next <= newest:
-            self._kept[self._next] = next(self._coming)
+            if isinstance(made := next(self._coming), UserError):
+                raise made
+            self._kept[self._next] = {n: each.copied() for n, each in made.items()} if self._shared else made
             self._kept.pop(self._oldest(step) - 1, None)
             self._next += 1
         return self._kept[(newest - turn * REUSED_AFTER) % (newest + 1)][part]
