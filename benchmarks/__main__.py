@@ -5,6 +5,8 @@ Each row has the time, its ratio to another in the same run, peak memory, and th
 
 import argparse
 import os
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -29,13 +31,15 @@ def main() -> None:
     names = parser.parse_args().groups or list(GROUPS)
     if unknown := set(names) - set(GROUPS):
         parser.error(f"There is no group called {min(unknown)}.")
-    row("Work", "Time", "Ratio", "Memory", "Stages")
+    if len(names) > 1:  # one process each, or a group's memory would count towards the next one's
+        for name in names:
+            subprocess.run([sys.executable, "-m", "benchmarks", name], check=True)
+        return
+    row(names[0].title(), "Time", "Ratio", "Memory", "Stages")
     stableintrinsic_addon.register()
     try:
         with tempfile.TemporaryDirectory() as folder:
-            inputs = Inputs(Path(folder))
-            for name in names:
-                GROUPS[name](inputs)
+            GROUPS[names[0]](Inputs(Path(folder)))
     finally:
         stableintrinsic_addon.unregister()
 
