@@ -12,7 +12,6 @@ from torch import Tensor
 
 from ..colour import to_srgb
 from ..models.interface import Estimate, Traits, Views
-from .winograd import use_winograd
 
 
 class LatentEstimator(DiffusionPipeline):
@@ -102,7 +101,6 @@ class LatentEstimator(DiffusionPipeline):
             if isinstance(part, torch.nn.Module):
                 dtype = torch.float16 if device == "cuda" else torch.float32
                 torch.nn.Module.to(part, device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-                use_winograd(part)
         return self
 
     @contextmanager
