@@ -65,8 +65,8 @@ def test_a_flash_lights_what_faces_the_camera(data):
 
 
 def test_one_view_and_backgrounds_arrive_as_single_photos_do(data):
-    mask = sample(data, 0, one_view=1)[0].scene.mask[0]
-    assert torch.equal(mask[0], mask[1]) and not torch.equal(*sample(data, 0)[0].scene.mask[0])
+    assert len(sample(data, 0, one_view=1)[0].scene.mask[0]) == 1
+    assert not torch.equal(*sample(data, 0)[0].scene.mask[0])
     found = sample(data, 0, background=1)[0]
     assert not found.meshed[0] and found.scene.mask[0, :, 16].all() | found.scene.mask[0, :, :, 16].all()
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from ..capture import Atlas, Capture
 from ..colour import to_log
@@ -51,12 +51,17 @@ def occlusion_map(surface: Surface, layout: UvLayout, atlas: Atlas) -> np.ndarra
 
 def openness(surface: Surface, place: Tensor, count: int, reach: float | None = None) -> Tensor:
     """The cosine-weighted share [N] of `count` directions that are open within `reach` of places [N,6]."""
+    return _opening(surface, place, count, reach)[:, 3]
+
+
+def _opening(surface: Surface, place: Tensor, count: int, reach: float | None = None) -> Tensor:
+    """The sum [N,4] of the open directions, and that share."""
     directions, parts = sphere_directions(count), []
     for position, normal in (place[span].split(3, 1) for span in spans(len(place), 1 << 15)):
         cosine = (normal @ directions.T).clamp(min=0)
         origins = position + normal * (RAY_LIFT / NORMAL_WEIGHT)
         visible = unblocked(surface.caster, origins, directions, cosine > 0, reach)
-        parts.append((cosine * visible).sum(1) / cosine.sum(1).clamp(min=1e-9))
+        parts.append((normalize(cosine, 1, 1) * visible) @ pad(directions, (0, 1), value=1))
     return torch.cat(parts)
 
 
@@ -79,13 +84,14 @@ def lift_creases(
     if not len(rows):
         return
 
-    def log_light(places: Tensor) -> Tensor:
-        return (openness(surface, places, CREASE_DIRECTIONS) + BOUNCE).log()
-
-    neighbours, nearness, gap = field.nearest(place[rows])
+    # A crease's wall is compared with the surface that it opens onto, not with other walls.
+    outward, own_light = _opening(surface, place[rows], CREASE_DIRECTIONS).split(3, 1)
+    facing = normalize(outward + place[rows, 3:] * 0.01, dim=1) * NORMAL_WEIGHT
+    neighbours, nearness, gap = field.nearest(torch.cat([place[rows, :3], facing], 1))
     used, slot = neighbours.unique(return_inverse=True)
     around, nearness = field.samples[used], nearness / nearness.sum(1, keepdim=True)
-    darkness = ((log_light(around.place)[slot] * nearness).sum(1) - log_light(place[rows])).clamp(min=0)
+    light = (openness(surface, around.place, CREASE_DIRECTIONS) + BOUNCE).log()[slot]
+    darkness = ((light * nearness).sum(1) - (own_light[:, 0] + BOUNCE).log()).clamp(min=0)
     darkness *= weight * (2 - gap / CREASE_WIDTH).clamp(0, 1)  # a hidden inside is no crease
 
     small = cv2.resize(albedo, (texels.width, texels.height), interpolation=cv2.INTER_AREA)
