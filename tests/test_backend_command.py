@@ -161,4 +161,4 @@ def test_exposure_changes_neither_the_paint_nor_the_metal(capture, tmp_path):
         found.append(read(tmp_path / "views/0_albedo.png").reshape(-1, 4))
         assert read(tmp_path / "views/0_metallic.png").mean() < 0.02
     solid = found[0][:, 3] == 1
-    assert psnr(found[0][solid, :3], found[1][solid, :3]) > 26
+    assert psnr(found[0][solid, :3], found[1][solid, :3]) > 30

@@ -116,7 +116,7 @@ def test_a_spheres_normals_add_up_to_its_depth():
 
 def test_true_answers_raise_the_held_out_reward_and_shuffled_ones_do_not(tmp_path):
     weakened, gains = read_compact(), []
-    weakened.maps[-1].weight.data[2:5] *= -0.3  # its irradiance, made faint and the wrong way round
+    weakened.maps[-1].weight.data[2:5] *= -0.1  # its irradiance, made faint and the wrong way round
     save_model(weakened, tmp_path)
     for shuffled in (False, True):
         recipe = tiny(
@@ -131,7 +131,7 @@ def test_true_answers_raise_the_held_out_reward_and_shuffled_ones_do_not(tmp_pat
         gains.append(
             last_report(run)["irradiance_alignment"] - last_report(run)["irradiance_alignment_before"]
         )
-    assert gains[0] > 0.1 and gains[1] < 0.05
+    assert gains[0] > 0.3 and gains[1] < 0.05
 
 
 def test_a_run_on_photos_resumes_to_the_same_weights_and_is_evaluated(tmp_path, capsys):

@@ -29,9 +29,13 @@ from .layers import (
     zeroed,
 )
 
-METAL_KEYS = 768
+METAL_KEYS, METERED_PIXELS = 768, 20_000
 METAL_REACH = (0.5, 0.12, 0.12, 0.5, 0.5, 0.5)
 """How far metal is pooled: in log brightness, two log colour differences, and position."""
+USUAL_PEAK, MOST_LIFT = 0.55, 3
+"""Views whose highlights are dimmer than that are brightened, or gloss and metal would be missed."""
+LIFT_UNDONE = 0.75
+"""The power of that gain which is taken out of the albedo again, since the object may well be dark."""
 
 
 @dataclass(frozen=True)
@@ -199,7 +203,10 @@ class Compact(nn.Module):
     def estimate(self, views: Views, steps: int = 1, seed: int = 0) -> Estimate:
         order = torch.randperm(len(views.colour), generator=torch.Generator().manual_seed(0))
         device = self.lift.weight.device
-        inputs = prepare(views, order, basic=self.config.features <= BASIC_FEATURES)
+        peak = float(views.colour.amax(1)[order[:METERED_PIXELS]].quantile(0.995))
+        gain = max(1, USUAL_PEAK / max(peak, USUAL_PEAK / MOST_LIFT))
+        lifted = replace(views, colour=views.colour * gain)
+        inputs = prepare(lifted, order, basic=self.config.features <= BASIC_FEATURES)
         inputs = inputs.changed(lambda part: part.to(device))
         maps, unshuffle = self(inputs), order.argsort()
 
@@ -210,6 +217,8 @@ class Compact(nn.Module):
         )
         maps = replace(
             maps,
+            albedo=maps.albedo / gain**LIFT_UNDONE,
+            irradiance=None if maps.irradiance is None else maps.irradiance / gain ** (1 - LIFT_UNDONE),
             metal_logit=average_alike(likeness[:, None], maps.metal_logit[:, None, :METAL_KEYS])[:, 0],
         )
         return maps.changed(lambda values: values[0].to(views.colour.device)[unshuffle])
