@@ -41,6 +41,8 @@ def _paper_size(views: int) -> float:
     from .paper import paper_size  # diffusers would add to the memory of every other row
 
     pipeline, images = paper_size(), torch.rand(views, 3, VIEW_PX, VIEW_PX)
+    for part in (pipeline.vae, pipeline.unet, pipeline.din):
+        part.eval()  # as a loaded model is; diffusers copies more while training
 
     def run() -> dict[str, float]:
         pipeline.seconds.clear()

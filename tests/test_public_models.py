@@ -7,7 +7,7 @@ import bpy
 import numpy as np
 import pytest
 import torch
-from diffusers import UNet2DConditionModel
+from diffusers import AutoencoderKL, UNet2DConditionModel
 from PIL import Image
 
 import hub
@@ -16,6 +16,7 @@ from stableintrinsic import UserError, estimate
 from stableintrinsic.catalogue import COMPLETE, download_folder
 from stableintrinsic.colour import to_linear
 from stableintrinsic.diffusion.latent import LatentEstimator
+from stableintrinsic.diffusion.lean import make_lean
 from stableintrinsic.diffusion.multi_view import MultiViewUNet, poses_of
 from stableintrinsic.models.interface import decide_metal
 from stableintrinsic.models.loading import load_estimator
@@ -147,3 +148,15 @@ def test_a_pickle_that_would_run_code_and_a_missing_weight_are_refused(tmp_path)
     with pytest.raises(UserError, match="Cannot load the model"):
         load_estimator(str(tmp_path))
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("size", [(16, 16), (8, 20)])
+def test_a_lean_vae_gives_what_diffusers_own_does(size):
+    torch.manual_seed(0)
+    blocks = {"down_block_types": ["DownEncoderBlock2D"] * 3, "up_block_types": ["UpDecoderBlock2D"] * 3}
+    vae = AutoencoderKL(block_out_channels=(8, 16, 16), norm_num_groups=4, **blocks).eval()
+    images, kinds = torch.randn(2, 3, *size), {type(layer) for layer in vae.modules()}
+    stock = vae(images).sample
+    make_lean(vae)
+    assert len({type(layer) for layer in vae.modules()} - kinds) == 2
+    assert torch.allclose(vae(images).sample, stock, atol=1e-4)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ..colour import to_srgb
 from ..models.interface import Estimate, Traits, Views
+from .lean import make_lean
 
 
 class LatentEstimator(DiffusionPipeline):
@@ -97,6 +98,7 @@ class LatentEstimator(DiffusionPipeline):
         return self.interpret(maps.cpu().permute(0, 3, 4, 1, 2)[views.mask])
 
     def placed(self, device: str) -> "LatentEstimator":
+        make_lean(self.vae)
         for part in self.components.values():
             if isinstance(part, torch.nn.Module):
                 dtype = torch.float16 if device == "cuda" else torch.float32
