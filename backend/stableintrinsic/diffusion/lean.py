@@ -14,7 +14,7 @@ _DOUBLED_TAPS = [[0, 0, 1], [0, 1, 1], [1, 1, 0], [1, 0, 0]]
 class _FusedUpsampling(Upsample2D):
     """Doubling and a 3 x 3 convolution as one transposed convolution, which has 4/9 of the products."""
 
-    def forward(self, hidden_states: Tensor) -> Tensor:  # type: ignore[override]
+    def forward(self, hidden_states: Tensor) -> Tensor:
         taps = hidden_states.new_tensor(_DOUBLED_TAPS)
         kernel = torch.einsum("yr,oirc,xc->iyxo", taps, self.conv.weight, taps).contiguous()
         return conv_transpose2d(hidden_states, kernel.permute(0, 3, 1, 2), self.conv.bias, 2, 1)
@@ -23,7 +23,7 @@ class _FusedUpsampling(Upsample2D):
 class _InPlaceBlock(ResnetBlock2D):
     """At full size, finding memory for a layer's features costs more than an activation or a sum does."""
 
-    def forward(self, input_tensor: Tensor, temb: None = None) -> Tensor:  # type: ignore[override]
+    def forward(self, input_tensor: Tensor, temb: None = None) -> Tensor:
         features = input_tensor
         for norm, conv in ((self.norm1, self.conv1), (self.norm2, self.conv2)):
             features = conv(silu(norm(features), inplace=True))
