@@ -53,8 +53,9 @@ def estimate_views(
             replace(own, correction=own.correction - by) for own, by in zip(samples, offsets, strict=True)
         ]
     if baked:
-        shift = _unfounded_shift(Samples.join(samples).correction[:, :3])
-        samples = [replace(own, correction=own.correction - pad(shift, (0, 2))) for own in samples]
+        shift = _unfounded_shift(torch.cat([own.correction[:, :3] for own in samples]))
+        for own in samples:
+            own.correction[:, :3] -= shift
 
     gain = dimming(torch.cat([from_log(own.values[:, :3].amax(1)) for own in samples]))
     for own in samples:
@@ -65,9 +66,8 @@ def estimate_views(
 def _unfounded_shift(correction: Tensor) -> Tensor:
     """A texture with hardly any shading is likely an albedo already, so it keeps its brightness and tint."""
     unlit, lit = SHADING_SPREADS
-    return correction.median(0).values * ((lit - correction.mean(1).std(correction=0)) / (lit - unlit)).clamp(
-        0, 1
-    )
+    spread = correction.mean(1).std(correction=0)
+    return correction.median(0).values * ((lit - spread) / (lit - unlit)).clamp(0, 1)
 
 
 def _in_batches(

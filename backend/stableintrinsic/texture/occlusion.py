@@ -44,25 +44,26 @@ def bake_occlusion(capture: Capture, output: Path, progress: Callable[[str, floa
 def occlusion_map(surface: Surface, layout: UvLayout, atlas: Atlas) -> np.ndarray:
     """The share of an even sky's light that reaches each texel, as bytes [H,W,1]."""
     texels = _coarse_texels(layout, atlas)
-    values = openness(surface, places_on(surface, texels.hits), MAP_DIRECTIONS)
+    values, _ = openness(surface, places_on(surface, texels.hits), MAP_DIRECTIONS)
     image = cv2.blur(texels.padded(values.numpy()), (3, 3))
     return to_integers(resize(torch.from_numpy(image)[..., None], atlas.width, atlas.height))
 
 
-def openness(surface: Surface, place: Tensor, count: int, reach: float | None = None) -> Tensor:
-    """The cosine-weighted share [N] of `count` directions that are open within `reach` of places [N,6]."""
-    return _opening(surface, place, count, reach)[:, 3]
+def openness(
+    surface: Surface, place: Tensor, count: int, reach: float | None = None
+) -> tuple[Tensor, Tensor]:
+    """Of `count` directions, those that are open within `reach` of places [N,6].
 
-
-def _opening(surface: Surface, place: Tensor, count: int, reach: float | None = None) -> Tensor:
-    """The sum [N,4] of the open directions, and that share."""
+    Gives their share [N] and their sum [N,3], both weighted by cosine.
+    """
     directions, parts = sphere_directions(count), []
     for position, normal in (place[span].split(3, 1) for span in spans(len(place), 1 << 15)):
         cosine = (normal @ directions.T).clamp(min=0)
         origins = position + normal * (RAY_LIFT / NORMAL_WEIGHT)
         visible = unblocked(surface.caster, origins, directions, cosine > 0, reach)
         parts.append((normalize(cosine, 1, 1) * visible) @ pad(directions, (0, 1), value=1))
-    return torch.cat(parts)
+    sums = torch.cat(parts)
+    return sums[:, 3], sums[:, :3]
 
 
 def lift_creases(
@@ -79,19 +80,23 @@ def lift_creases(
         shrink = 0.9 * (MOST_CREASE_TEXELS / len(rows)) ** 0.5
         texels = layout.rasterise(max(1, round(texels.width * shrink)), max(1, round(texels.height * shrink)))
         rows = _near_creases(surface, texels, place := places_on(surface, texels.hits))
-    weight = ((0.9 - openness(surface, place[rows], PROBE_DIRECTIONS, CREASE_WIDTH)) * 4).clamp(0, 1)
+    weight = ((0.9 - openness(surface, place[rows], PROBE_DIRECTIONS, CREASE_WIDTH)[0]) * 4).clamp(0, 1)
     rows, weight = rows[weight > 0], weight[weight > 0]
     if not len(rows):
         return
 
+    def log_light_and_way_out(places: Tensor) -> tuple[Tensor, Tensor]:
+        share, outward = openness(surface, places, CREASE_DIRECTIONS)
+        return (share + BOUNCE).log(), outward
+
     # A crease's wall is compared with the surface that it opens onto, not with other walls.
-    outward, own_light = _opening(surface, place[rows], CREASE_DIRECTIONS).split(3, 1)
+    own_light, outward = log_light_and_way_out(place[rows])
     facing = normalize(outward + place[rows, 3:] * 0.01, dim=1) * NORMAL_WEIGHT
     neighbours, nearness, gap = field.nearest(torch.cat([place[rows, :3], facing], 1))
     used, slot = neighbours.unique(return_inverse=True)
     around, nearness = field.samples[used], nearness / nearness.sum(1, keepdim=True)
-    light = (openness(surface, around.place, CREASE_DIRECTIONS) + BOUNCE).log()[slot]
-    darkness = ((light * nearness).sum(1) - (own_light[:, 0] + BOUNCE).log()).clamp(min=0)
+    light, _ = log_light_and_way_out(around.place)
+    darkness = ((light[slot] * nearness).sum(1) - own_light).clamp(min=0)
     darkness *= weight * (2 - gap / CREASE_WIDTH).clamp(0, 1)  # a hidden inside is no crease
 
     small = cv2.resize(albedo, (texels.width, texels.height), interpolation=cv2.INTER_AREA)
