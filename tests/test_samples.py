@@ -66,7 +66,8 @@ def test_a_flash_lights_what_faces_the_camera(data):
 
 def test_one_view_and_backgrounds_arrive_as_single_photos_do(data):
     assert len(sample(data, 0, one_view=1)[0].scene.mask[0]) == 1
-    assert not torch.equal(*sample(data, 0)[0].scene.mask[0])
+    among_others = sample(data, 0, one_view=0.999)[0].scene.mask[0]  # a mixed batch repeats the view
+    assert torch.equal(*among_others) and not torch.equal(*sample(data, 0)[0].scene.mask[0])
     found = sample(data, 0, background=1)[0]
     assert not found.meshed[0] and found.scene.mask[0, :, 16].all() | found.scene.mask[0, :, :, 16].all()
 
