@@ -150,13 +150,18 @@ def test_a_pickle_that_would_run_code_and_a_missing_weight_are_refused(tmp_path)
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("size", [(16, 16), (8, 20)])
-def test_a_lean_vae_gives_what_diffusers_own_does(size):
+@pytest.mark.parametrize("winograd", [False, True])
+@pytest.mark.parametrize("size", [(16, 16), (36, 44)])
+def test_a_lean_vae_gives_what_diffusers_own_does(size, winograd, monkeypatch):
+    if not winograd:
+        monkeypatch.setattr(torch.backends.nnpack, "is_available", lambda: False)
+    elif not torch.backends.nnpack.is_available():
+        pytest.skip("this torch has no NNPACK")
     torch.manual_seed(0)
     blocks = {"down_block_types": ["DownEncoderBlock2D"] * 3, "up_block_types": ["UpDecoderBlock2D"] * 3}
-    vae = AutoencoderKL(block_out_channels=(8, 16, 16), norm_num_groups=4, **blocks).eval()
+    vae = AutoencoderKL(block_out_channels=(16, 24, 24), norm_num_groups=4, **blocks).eval()
     images, kinds = torch.randn(2, 3, *size), {type(layer) for layer in vae.modules()}
     stock = vae(images).sample
-    make_lean(vae)
+    make_lean(vae, "cpu")
     assert len({type(layer) for layer in vae.modules()} - kinds) == 2
-    assert torch.allclose(vae(images).sample, stock, atol=1e-4)
+    assert torch.allclose(vae(images).sample, stock, atol=3e-4)

@@ -44,8 +44,8 @@ class DetailNetwork(ModelMixin, ConfigMixin):
         """Changes a decoding within, of any number of maps of each image."""
 
         def update(level: int, decoded: Tensor) -> Tensor:
-            pixels = encoded[level].movedim(1, 3)  # repeating them so keeps the channels last
-            detail = pixels.repeat_interleave(len(decoded) // len(pixels), 0).movedim(3, 1)
+            detail = torch.empty_like(decoded)  # in its layout, which joining them then keeps
+            detail.unflatten(0, (len(encoded[level]), -1)).copy_(encoded[level][:, None])
             return self.levels[level](torch.cat([detail, decoded], 1)) + decoded
 
         with _hooked(list(vae.decoder.up_blocks)[::-1][:LEVELS], update):

@@ -59,8 +59,13 @@ class LatentEstimator(DiffusionPipeline):
             eyes = None if eyes is None else eyes[None].to(self.device)
             latents = self.sample(condition[None], eyes, steps, generator)[0]
         with self._timed("Decoding"):
-            maps = [self.decode(own, details) for own, (_, *details) in zip(latents, encoded, strict=True)]
-            return torch.stack(maps).float().clamp(0, 1)
+            together = 1 if images.is_cpu else self.maps_count  # a processor gains nothing from a batch
+            maps = [
+                self.decode(some, details)
+                for own, (_, *details) in zip(latents, encoded, strict=True)
+                for some in own.split(together)
+            ]
+            return torch.cat(maps).unflatten(0, latents.shape[:2]).float().clamp(0, 1)
 
     def encode(self, images: Tensor) -> list[Tensor]:
         """The latents, then anything else that decoding wants."""
@@ -98,11 +103,9 @@ class LatentEstimator(DiffusionPipeline):
         return self.interpret(maps.cpu().permute(0, 3, 4, 1, 2)[views.mask])
 
     def placed(self, device: str) -> "LatentEstimator":
-        make_lean(self.vae)
         for part in self.components.values():
             if isinstance(part, torch.nn.Module):
-                dtype = torch.float16 if device == "cuda" else torch.float32
-                torch.nn.Module.to(part, device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+                make_lean(part, device)
         return self
 
     @contextmanager

@@ -9,6 +9,23 @@ from torch.nn.functional import conv_transpose2d, silu
 
 _DOUBLED_TAPS = [[0, 0, 1], [0, 1, 1], [1, 1, 0], [1, 0, 0]]
 """Which of three taps meet a doubled pixel, for each of the four outputs that it reaches along an axis."""
+_LEAST_WINOGRAD_PIXELS, _LEAST_WINOGRAD_CHANNELS = 32 * 32, 16
+
+
+class _WinogradConvolution(nn.Conv2d):
+    """NNPACK's 3 x 3 convolution, which has a fifth of the products.
+
+    torch itself picks it only for large batches, where it takes a slower path than for one image.
+    """
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not features.is_cpu or features[0, 0].numel() < _LEAST_WINOGRAD_PIXELS:
+            return super().forward(features)
+        each = [
+            torch._nnpack_spatial_convolution(image.contiguous(), self.weight, self.bias, 1)
+            for image in features.split(1)
+        ]
+        return torch.cat(each) if len(each) > 1 else each[0]
 
 
 class _FusedUpsampling(Upsample2D):
@@ -30,9 +47,25 @@ class _InPlaceBlock(ResnetBlock2D):
         return features.add_(self.conv_shortcut(input_tensor) if self.conv_shortcut else input_tensor)
 
 
-def make_lean(vae: AutoencoderKL) -> None:
-    for layer in vae.modules():
-        if type(layer) is Upsample2D:
+def make_lean(network: nn.Module, device: str) -> None:
+    """Moves it to `device`, in the form that runs fastest there."""
+    is_vae, winograd = (
+        isinstance(network, AutoencoderKL),
+        device == "cpu" and torch.backends.nnpack.is_available(),
+    )
+    for layer in network.modules():
+        if type(layer) is Upsample2D and is_vae and not winograd:
             layer.__class__ = _FusedUpsampling
-        elif type(layer) is ResnetBlock2D and isinstance(layer.nonlinearity, nn.SiLU):
+        elif type(layer) is ResnetBlock2D and is_vae and isinstance(layer.nonlinearity, nn.SiLU):
             layer.__class__ = _InPlaceBlock
+        elif type(layer) is nn.Conv2d and winograd and _suits_winograd(layer):
+            layer.__class__ = _WinogradConvolution
+    dtype = torch.float16 if device == "cuda" else torch.float32
+    layout = torch.contiguous_format if winograd else torch.channels_last
+    nn.Module.to(network, device, dtype, memory_format=layout)  # type: ignore[call-overload]
+
+
+def _suits_winograd(layer: nn.Conv2d) -> bool:
+    shape = layer.kernel_size, layer.stride, layer.padding, layer.dilation, layer.groups
+    wide = min(layer.in_channels, layer.out_channels) >= _LEAST_WINOGRAD_CHANNELS
+    return wide and shape == ((3, 3), (1, 1), (1, 1), (1, 1), 1)
