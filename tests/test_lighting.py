@@ -10,8 +10,10 @@ from stableintrinsic.geometry.cameras import Camera, sphere_directions
 from stableintrinsic.geometry.surface import Surface
 from stableintrinsic.images import resize
 from stableintrinsic.lighting.fit import fit_lights, shading_of, shadowed_transfer, sharp_shading
-from stableintrinsic.lighting.shader import Material, shade, shade_head_on
+from stableintrinsic.lighting.shader import Material, diffuse_transfer, shade, shade_head_on
 from stableintrinsic.lighting.sky import Sky
+from stableintrinsic.refinement.lobes import Lobes
+from stableintrinsic.refinement.observations import Observations
 from stableintrinsic_addon.capture.meshes import take_snapshot
 from stableintrinsic_addon.capture.studio import FOV_RAD, lamp_sky, orbit_pose, sky_world
 from stableintrinsic_addon.material import with_nodes
@@ -57,20 +59,37 @@ def test_a_white_object_vanishes_in_an_even_sky(metallic):
     assert torch.allclose(colour, torch.ones(1), atol=0.03)
 
 
-@pytest.mark.parametrize(("roughness", "metallic", "least_db"), [(0.8, 0, 32), (0.3, 0, 30), (0.35, 1, 25)])
-def test_the_shader_agrees_with_cycles(empty_scene, tmp_path, roughness, metallic, least_db):
+def ball_under_a_lamp(folder, roughness, metallic):
+    """Its pixels' normals and ways to the eye, the sky, and what Cycles renders there."""
     surface, _ = painted_ball(roughness, metallic)
     image = lamp_sky([((1, -0.8, 0.6), 0.35, (0.5, 0.45, 0.4))], (0.2, 0.25, 0.3))
-    empty_scene.world = sky_world(image, 7 * np.pi / 32)
-    theirs = render(tmp_path / "ball.png", pose := orbit_pose((0, 0, 0), 1, 0.9, 0.3), samples=128)
-
+    bpy.context.scene.world = sky_world(image, 7 * np.pi / 32)
+    theirs = render(folder / "ball.png", pose := orbit_pose((0, 0, 0), 1, 0.9, 0.3), samples=128)
     mask, points = surface.look(camera := camera_at(pose))
-    levels = Sky.from_radiance(resize(torch.tensor(read_pixels(image)[..., :3].copy()), 64, 32)).levels
+    sky = Sky.from_radiance(resize(torch.tensor(read_pixels(image)[..., :3].copy()), 64, 32))
     to_eye = normalize(camera.position - points.position, dim=1)
-    ours = shade_in_the_open(
-        Sky(levels).turned(torch.tensor(7)), points.normal, to_eye, ALBEDO, roughness, metallic
+    return points.normal, to_eye, sky.turned(torch.tensor(7)), theirs[mask]
+
+
+@pytest.mark.parametrize(("roughness", "metallic", "least_db"), [(0.8, 0, 32), (0.3, 0, 30), (0.35, 1, 25)])
+def test_the_shader_agrees_with_cycles(empty_scene, tmp_path, roughness, metallic, least_db):
+    normal, to_eye, sky, theirs = ball_under_a_lamp(tmp_path, roughness, metallic)
+    assert (
+        agreement_db(shade_in_the_open(sky, normal, to_eye, ALBEDO, roughness, metallic), theirs) > least_db
     )
-    assert agreement_db(ours, theirs[mask]) > least_db
+
+
+@pytest.mark.parametrize(("roughness", "metallic", "least_db"), [(0.4, 0, 45), (0.4, 1, 37), (0.7, 1, 36)])
+def test_summed_lobes_agree_with_cycles_more_closely(empty_scene, tmp_path, roughness, metallic, least_db):
+    normal, to_eye, sky, theirs = ball_under_a_lamp(tmp_path, roughness, metallic)
+    count, directions = len(normal), sphere_directions(512)
+    transfer, lights = diffuse_transfer(normal, directions), sky.lights(directions)
+    unused, in_the_open = torch.zeros(count), torch.tensor([0.0, 0, 0, 1]).expand(count, 1, 4)
+    paths = to_eye[:, None], transfer, torch.zeros(count, 1, 3), in_the_open
+    seen = Observations(unused, normal[:, None], *[unused] * 4, *paths)
+    lobes = Lobes(seen, torch.tensor([roughness, metallic]).expand(count, 2), directions)
+    slope, offset = lobes.reflect((transfer @ lights)[:, None], lights)
+    assert agreement_db((torch.tensor(ALBEDO) * slope + offset)[:, 0], theirs) > least_db
 
 
 @pytest.mark.parametrize(("roughness", "metallic"), [(0.8, 0), (0.35, 0), (0.45, 1)])

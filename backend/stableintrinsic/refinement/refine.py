@@ -14,7 +14,7 @@ from ..photo_set import PhotoSet
 from ..texture.carry import Samples
 from ..texture.fields import SampleField
 from .observations import Observations, observe
-from .solver import Prior, Solver, held_back_psnr
+from .solver import Prior, Solver
 
 POINTS, LEAST_PHOTOS, HELD_BACK = 24_000, 3, 6
 OBSERVED_PX = 256
@@ -52,23 +52,23 @@ def refine(photos: PhotoSet, progress: Callable[[float], None], prior: Prior = P
     with torch.inference_mode(False), torch.enable_grad():
         solver = Solver(seen[torch.arange(len(seen.place))], count, prior)  # a copy that may enter gradients
 
-        def stage(steps: int, used: Tensor, rate: float, share: float) -> float:
+        def stage(steps: int, used: Tensor, rate: float, share: float) -> None:
             progress(share)
             solver.fit(steps, used, rate)
-            return held_back_psnr(solver.seen, solver.render(used)[0], held)
 
-        before, light = stage(80, ~held, 0.12, 0.3), solver.radiance.detach()
+        stage(80, ~held, 0.12, 0.3)
+        before, light = solver.held_back_psnr(held), solver.radiance.detach()
         solver.free = True
         stage(160, ~held, 0.15, 0.45)
         solver.decided = True
-        result = Refined(
-            light, [photos.frames[n].label for n in held.nonzero()[:, 0]], before, stage(40, ~held, 0.05, 0.8)
-        )
+        stage(40, ~held, 0.05, 0.75)
+        labels = [photos.frames[n].label for n in held.nonzero()[:, 0]]
+        result = Refined(light, labels, before, solver.held_back_psnr(held))
         if not result.kept:
             return result
-        stage(40, held | True, 0.05, 0.9)
+        stage(40, held | True, 0.05, 0.85)
 
-    material = solver.render(held | True)[1]
+    material = solver.render(torch.arange(len(seen.place)), held | True)[1]
     gain = dimming(material.albedo.amax(2))
     photos.use(_changed(photos.samples, seen, replace(material, albedo=material.albedo * gain)))
     return replace(result, radiance=solver.radiance.detach() / gain)

@@ -18,13 +18,18 @@ from ..lighting.shader import Material, reflect
 from ..lighting.sky import SKY_ROWS, Sky
 from ..models.interface import decide_metal
 from .evenness import Evenness
+from .lobes import Lobes
 from .observations import DIRECTIONS, Observations
 
 MATERIALS = 16
-POINTS_A_STEP = 1000
-USUAL_ERROR = 2e-3
+POINTS_A_STEP, STEPS_A_DRAW, JUDGED_POINTS = 1200, 20, 9000
+SUMMED_FROM, SUMMED_SPAN = 0.2, 0.12
+"""The roughness over which `Lobes` take over from the blurred sky, which is the better for a mirror."""
+USUAL_ERROR, LEAST_DOUBT = 2e-3, 0.15
+BAD_MATCH = 0.04
+"""The sRGB error at which a material's albedo is half the estimator's. It would else show the misfit."""
 CLIPPED, DARKEST_METAL = 0.97, 0.15
-TOLERANCE = 0.04
+TOLERANCE = 0.02
 """The sRGB error past which a pixel counts less and less."""
 
 
@@ -36,15 +41,27 @@ class Prior:
     """
 
     albedo: float = 0.05  # at each point, after `whole`, `each`, `veil` and `even`
-    final_albedo: float = 1.5  # in its place for the result, which would otherwise show the shader's errors
-    whole: float = 1e-4  # the whole albedo's brightness and tint
+    final_albedo: float = 0.1  # in its place for the result; more for a material that is matched badly
+    whole: float = 1e-6  # the whole albedo's brightness and tint
     each: float = 1e-3  # each material's
     veil: float = 1e-4  # the reflection that the estimator left in each material, or took too much of
     even: float = 1e-3  # of `Evenness`
     roughness: float = 0.002
     matte: float = 3e-4  # favours the rougher, as gloss under a blurred sky can mimic any roughness
     metallic: float = 0.0003
+    mottle: float = 5e-6  # of the sky's pattern, the finer the more
+    sky_tint: float = 1e-6  # of the pattern of its colour
     alike: float = 0.001  # of the differences in those two between materials that look alike
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Some points, with their lobes for the surface that they had then."""
+
+    rows: Tensor
+    seen: Observations
+    surface: Tensor  # [P,2]
+    lobes: Lobes
 
 
 class Solver(nn.Module):
@@ -66,6 +83,7 @@ class Solver(nn.Module):
         self.change = nn.Parameter(torch.zeros(MATERIALS + 1, 2))  # first of the whole, then of each material
         self.repaint = nn.Parameter(torch.zeros(MATERIALS + 1, 4))
         self.veil = nn.Parameter(torch.zeros(MATERIALS + 1, 1))
+        self.misfit = torch.zeros(MATERIALS, 2)  # running sums of each one's error, and of its weight
         self.chance, self.free, self.decided = torch.Generator().manual_seed(0), False, False
 
     @property
@@ -76,6 +94,7 @@ class Solver(nn.Module):
             return sum(interpolate(layer, (SKY_ROWS, 2 * SKY_ROWS), mode="bilinear") for layer in layers)  # type: ignore[return-value]
 
         log = (summed(self.sky_levels) + 0.15 * summed(self.sky_tints))[0].permute(1, 2, 0) + 0.15 * self.tint
+        log = log - _log_gain(self.repaint[:1]) * self.free  # so that the two can trade at no cost
         return log.clamp(max=12).exp() * self.level
 
     def fit(self, steps: int, used: Tensor, rate: float) -> None:
@@ -83,38 +102,62 @@ class Solver(nn.Module):
         optimiser = torch.optim.Adam(self.parameters(), rate, (0.8, 0.97))
         for step in range(steps):
             optimiser.param_groups[0]["lr"] = rate * min(1, 2.1 - 2 * step / steps)
-            rows = torch.randint(len(self.albedo), (POINTS_A_STEP,), generator=self.chance)
+            if step % STEPS_A_DRAW == 0:
+                draw = self._draw(torch.randint(len(self.albedo), (POINTS_A_STEP,), generator=self.chance))
             optimiser.zero_grad()
-            self._loss(rows, used).backward()
+            self._loss(draw, used).backward()
             optimiser.step()
 
-    def render(self, used: Tensor) -> tuple[Tensor, Material]:
-        """The points' colours [P,L,3] in all their photos, with the albedo that suits the `used` ones."""
+    def render(self, rows: Tensor, used: Tensor) -> tuple[Tensor, Material]:
+        """Some points' colours [n,L,3] in all their photos, with the albedo that suits the `used` ones."""
+        errors, counts = self.misfit.T
+        hold = self.prior.final_albedo + (self.membership @ (errors / (counts + 1e-3)) / BAD_MATCH).square()
+        draws = map(self._draw, rows.split(POINTS_A_STEP))
         with torch.no_grad():
-            return self._render(torch.arange(len(self.albedo)), self.seen, used, self.prior.final_albedo)
+            found = [self._render(draw, used, hold[draw.rows, None, None]) for draw in draws]
+        colour, *maps = map(torch.cat, zip(*((c, *vars(m).values()) for c, m in found), strict=True))
+        return colour, Material(*maps)
 
-    def _render(self, rows: Tensor, seen: Observations, used: Tensor, hold: float) -> tuple[Tensor, Material]:
-        sky = Sky.from_radiance(self.radiance)
-        roughness, metallic = self._surface(rows)[:, None].split(1, 2)
-        irradiance = (seen.transfer @ sky.lights(self.directions))[:, None] + seen.bounce
-        white, black = reflect(roughness, metallic, seen.normal, seen.to_eye, irradiance, seen.mirrored, sky)
+    def held_back_psnr(self, held: Tensor) -> float:
+        """In the `held` [V] photos, with the albedo that suits the others."""
+        rows = torch.arange(0, len(self.albedo), 1 + len(self.albedo) // JUDGED_POINTS)
+        return _psnr(self.seen[rows], self.render(rows, ~held)[0], held)
+
+    @torch.no_grad()
+    def _draw(self, rows: Tensor) -> Draw:
+        seen, surface = self.seen[rows], self._surface(rows)
+        return Draw(rows, seen, surface, Lobes(seen, surface, self.directions))
+
+    def _reflect(self, draw: Draw, surface: Tensor) -> list[Tensor]:
+        """The shader says how the colour changes with the surface, and the lobes mend its error."""
+        seen, sky = draw.seen, Sky.from_radiance(self.radiance)
+        lights = sky.lights(self.directions)
+        irradiance = (seen.transfer @ lights)[:, None] + seen.bounce
+        roughness, metallic = torch.stack([surface, draw.surface])[:, :, None].split(1, 3)
+        to_eye = seen.to_eye.expand(2, -1, -1, -1)
+        blurred = reflect(roughness, metallic, seen.normal, to_eye, irradiance, seen.mirrored, sky)
+        share = ((draw.surface[:, None, :1] - SUMMED_FROM) / SUMMED_SPAN).clamp(0, 1)
+        summed = draw.lobes.reflect(irradiance, lights)
+        return [now + (exact - then) * share for (now, then), exact in zip(blurred, summed, strict=True)]
+
+    def _render(self, draw: Draw, used: Tensor, hold: Tensor | float) -> tuple[Tensor, Material]:
+        rows, seen, surface = draw.rows, draw.seen, self._surface(draw.rows)
+        white, black = self._reflect(draw, surface)
         exposure = self.exposure - self.exposure[used].mean(0)
         gain = (exposure[:, :1] * 0.2 + exposure[:, 1:] * 0.03).exp()[seen.photo]
         slope, offset, albedo = white * gain, black * gain, self._unveiled(rows)
         if self.free:
             paint = self._repainted(rows)
             albedo = self._best_albedo(seen, slope * paint, offset, albedo, used, hold) * paint
-        return albedo * slope + offset, Material(albedo, roughness, metallic)
+        return albedo * slope + offset, Material(albedo, *surface[:, None].split(1, 2))
 
     def _unveiled(self, rows: Tensor) -> Tensor:
         return (self.albedo[rows] - 0.01 * self._by_material(self.veil, rows)[:, None]).clamp(min=0)
 
     def _repainted(self, rows: Tensor) -> Tensor:
         """The gains [P,1,3] by which the estimator missed the whole, each material, and the light."""
-        log = self._by_material(self.repaint, rows)
-        return (log[:, :1] * 0.3 + log[:, 1:] * 0.12 + self.evenness.log_gain(rows) * self.free).exp()[
-            :, None
-        ]
+        log = _log_gain(self._by_material(self.repaint, rows)) + self.evenness.log_gain(rows) * self.free
+        return log.exp()[:, None]
 
     def _by_material(self, changes: Tensor, rows: Tensor) -> Tensor:
         return (changes[:1] + self.membership[rows] @ changes[1:]) * self.free
@@ -128,7 +171,13 @@ class Solver(nn.Module):
         return loose + (inside - loose).detach()  # so that a value at its bound can come back
 
     def _best_albedo(
-        self, seen: Observations, slope: Tensor, offset: Tensor, prior: Tensor, used: Tensor, firmness: float
+        self,
+        seen: Observations,
+        slope: Tensor,
+        offset: Tensor,
+        prior: Tensor,
+        used: Tensor,
+        firmness: Tensor | float,
     ) -> Tensor:
         weight = _shares(seen, used) * (1 - 0.9 * (seen.colour > CLIPPED))
         hold = firmness * _srgb_slope(prior.detach()) ** 2 + 1e-4
@@ -143,19 +192,22 @@ class Solver(nn.Module):
             trust = weight * _srgb_slope((colour + seen.colour) / 2) ** 2 / (1 + error / TOLERANCE**2).sqrt()
         return solved(trust)
 
-    def _loss(self, rows: Tensor, used: Tensor) -> Tensor:
-        seen = self.seen[rows]
-        colour, material = self._render(rows, seen, used, self.prior.albedo)
+    def _loss(self, draw: Draw, used: Tensor) -> Tensor:
+        rows, seen = draw.rows, draw.seen
+        colour, material = self._render(draw, used, self.prior.albedo)
         error = _error(colour, seen.colour).square().mean(2, keepdim=True)
-        photos = (
-            (2 * TOLERANCE**2 * ((1 + error / TOLERANCE**2).sqrt() - 1) * _shares(seen, used)).sum(1).mean()
+        shares = _shares(seen, used)
+        photos = (TOLERANCE**2 * (error / TOLERANCE**2).log1p() * shares).sum(1).mean()
+        squares, weight = (error.detach() * shares).sum(1), shares.sum(1)
+        self.misfit.lerp_(self.membership[rows].T @ torch.cat([(squares * weight).sqrt(), weight], 1), 0.03)
+        mottle = (
+            sum(layer.square().mean() * layer.shape[2] / 8 for layer in self.sky_levels) * self.prior.mottle
         )
-        mottle = sum(layer.square().mean() * layer.shape[2] / 8 for layer in self.sky_levels) * 5e-6
-        mottle = mottle + sum(layer.square().mean() for layer in self.sky_tints) * 1e-5
+        mottle = mottle + sum(layer.square().mean() for layer in self.sky_tints) * self.prior.sky_tint
 
         # Black paint reflects as a metal of 4% would, and no metal is that dark.
         dark = (1 - material.albedo.amax(2, keepdim=True) / DARKEST_METAL).clamp(min=0)
-        doubt = (photos.detach() / USUAL_ERROR).clamp(0.15, 3)
+        doubt = (photos.detach() / USUAL_ERROR).clamp(LEAST_DOUBT, 3)
         return photos + doubt * (
             mottle + (dark * material.metallic).mean() * 0.003 + self._from_estimate(rows, material)
         )
@@ -179,7 +231,7 @@ class Solver(nn.Module):
         )
 
 
-def held_back_psnr(seen: Observations, colour: Tensor, held: Tensor) -> float:
+def _psnr(seen: Observations, colour: Tensor, held: Tensor) -> float:
     """Of rendered colours in the `held` [V] photos, each at the exposure that suits it."""
     weight, photo = seen.weight * held[seen.photo, None], seen.photo.flatten()
     totals = (
@@ -191,6 +243,10 @@ def held_back_psnr(seen: Observations, colour: Tensor, held: Tensor) -> float:
         _error(colour * (real / (rendered + 1e-9))[seen.photo], seen.colour).square().mean(2, keepdim=True)
     )
     return float(-10 * ((error * weight).sum() / (weight.sum() + 1e-9) + 1e-10).log10())
+
+
+def _log_gain(repaint: Tensor) -> Tensor:
+    return repaint[:, :1] * 0.3 + repaint[:, 1:] * 0.12
 
 
 def _shares(seen: Observations, used: Tensor) -> Tensor:
