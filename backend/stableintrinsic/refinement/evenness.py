@@ -21,6 +21,7 @@ class Evenness(nn.Module):
         super().__init__()
         # Not at import, which can be in inference mode, whose tensors may not enter gradients.
         self.axes, self.alike, self.price = map(torch.tensor, (_AXES, _ALIKE, _PRICE))
+        self.to_rgb = self.axes.inverse().T
         centred = transfer - transfer.mean(0)
         energy, ways = (
             part[..., -PATTERNS:].flip(-1) for part in torch.linalg.eigh(centred.T.cov(correction=0))
@@ -31,7 +32,7 @@ class Evenness(nn.Module):
 
     def log_gain(self, rows: Tensor) -> Tensor:
         """[n,3], for the albedo."""
-        return self._shift(rows) @ self.axes.inverse().T
+        return self._shift(rows) @ self.to_rgb
 
     def loss(self, rows: Tensor) -> Tensor:
         """The entropy of the colours of some points in random order, and the price."""

@@ -4,31 +4,33 @@ Colour is linear in albedo, so each point's albedo is solved for outright. Rough
 material, not by point: few points of a material ever show a highlight, and those speak for the rest.
 """
 
-import warnings
 from dataclasses import dataclass
 
 import torch
-from scipy.cluster.vq import kmeans2
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from ..colour import from_log, to_srgb
+from ..colour import from_log
 from ..geometry.cameras import sphere_directions
 from ..lighting.shader import Material, reflect
 from ..lighting.sky import SKY_ROWS, Sky
 from ..models.interface import decide_metal
 from .evenness import Evenness
 from .lobes import Lobes
+from .materials import MATERIALS, find_materials
+from .mismatch import CLIPPED, photo_shares, psnr_in, srgb_error, srgb_slope
 from .observations import DIRECTIONS, Observations
 
-MATERIALS = 16
 POINTS_A_STEP, STEPS_A_DRAW, JUDGED_POINTS = 1200, 20, 9000
 SUMMED_FROM, SUMMED_SPAN = 0.2, 0.12
 """The roughness over which `Lobes` take over from the blurred sky, which is the better for a mirror."""
-USUAL_ERROR, LEAST_DOUBT = 2e-3, 0.15
+USUAL_ERROR, LEAST_DOUBT, LEAST_GLOSS_DOUBT = 2e-3, 0.15, 0.005
+"""Doubt is the photos' error over the usual. A faint reflection can still tell the roughness."""
+BUMPY = 0.08
+"""The doubt past which added roughness is more likely bumps that the mesh lacks."""
 BAD_MATCH = 0.04
 """The sRGB error at which a material's albedo is half the estimator's. It would else show the misfit."""
-CLIPPED, DARKEST_METAL = 0.97, 0.15
+DARKEST_METAL = 0.15
 TOLERANCE = 0.02
 """The sRGB error past which a pixel counts less and less."""
 
@@ -43,11 +45,13 @@ class Prior:
     albedo: float = 0.05  # at each point, after `whole`, `each`, `veil` and `even`
     final_albedo: float = 0.1  # in its place for the result; more for a material that is matched badly
     whole: float = 1e-6  # the whole albedo's brightness and tint
+    brighter: float = 2e-4  # of the whole, since a dimmer light would hide badly matched reflections
     each: float = 1e-3  # each material's
     veil: float = 1e-4  # the reflection that the estimator left in each material, or took too much of
     even: float = 1e-3  # of `Evenness`
     roughness: float = 0.002
-    matte: float = 3e-4  # favours the rougher, as gloss under a blurred sky can mimic any roughness
+    patchy: float = 0.006  # of the variance of its change
+    matte: float = 6e-4  # favours the rougher, as gloss under a blurred sky can mimic any roughness
     metallic: float = 0.0003
     mottle: float = 5e-6  # of the sky's pattern, the finer the more
     sky_tint: float = 1e-6  # of the pattern of its colour
@@ -68,7 +72,7 @@ class Solver(nn.Module):
     def __init__(self, seen: Observations, photos: int, prior: Prior) -> None:
         super().__init__()
         self.seen, self.prior, self.directions = seen, prior, sphere_directions(DIRECTIONS)
-        self.membership, self.kinship = _materials(seen)
+        self.membership, self.kinship = find_materials(seen)
         self.albedo = from_log(seen.estimate[:, None, :3]).clamp(0, 1)
         self.evenness = Evenness(self.albedo[:, 0], seen.transfer)
         self.estimated = torch.cat([seen.estimate[:, 3:4], decide_metal(seen.estimate[:, 4:])], 1)
@@ -121,7 +125,7 @@ class Solver(nn.Module):
     def held_back_psnr(self, held: Tensor) -> float:
         """In the `held` [V] photos, with the albedo that suits the others."""
         rows = torch.arange(0, len(self.albedo), 1 + len(self.albedo) // JUDGED_POINTS)
-        return _psnr(self.seen[rows], self.render(rows, ~held)[0], held)
+        return psnr_in(self.seen[rows], self.render(rows, ~held)[0], held)
 
     @torch.no_grad()
     def _draw(self, rows: Tensor) -> Draw:
@@ -179,24 +183,24 @@ class Solver(nn.Module):
         used: Tensor,
         firmness: Tensor | float,
     ) -> Tensor:
-        weight = _shares(seen, used) * (1 - 0.9 * (seen.colour > CLIPPED))
-        hold = firmness * _srgb_slope(prior.detach()) ** 2 + 1e-4
+        weight = photo_shares(seen, used) * (1 - 0.9 * (seen.colour > CLIPPED))
+        hold = firmness * srgb_slope(prior.detach()) ** 2 + 1e-4
 
         def solved(trust: Tensor) -> Tensor:
             pull = (trust * slope * (seen.colour - offset)).sum(1, keepdim=True) + hold * prior
             return (pull / ((trust * slope**2).sum(1, keepdim=True) + hold)).clamp(min=0)
 
         with torch.no_grad():
-            colour = solved(weight * _srgb_slope(seen.colour) ** 2) * slope + offset
-            error = _error(colour, seen.colour).square().mean(2, keepdim=True)
-            trust = weight * _srgb_slope((colour + seen.colour) / 2) ** 2 / (1 + error / TOLERANCE**2).sqrt()
+            colour = solved(weight * srgb_slope(seen.colour) ** 2) * slope + offset
+            error = srgb_error(colour, seen.colour).square().mean(2, keepdim=True)
+            trust = weight * srgb_slope((colour + seen.colour) / 2) ** 2 / (1 + error / TOLERANCE**2).sqrt()
         return solved(trust)
 
     def _loss(self, draw: Draw, used: Tensor) -> Tensor:
         rows, seen = draw.rows, draw.seen
         colour, material = self._render(draw, used, self.prior.albedo)
-        error = _error(colour, seen.colour).square().mean(2, keepdim=True)
-        shares = _shares(seen, used)
+        error = srgb_error(colour, seen.colour).square().mean(2, keepdim=True)
+        shares = photo_shares(seen, used)
         photos = (TOLERANCE**2 * (error / TOLERANCE**2).log1p() * shares).sum(1).mean()
         squares, weight = (error.detach() * shares).sum(1), shares.sum(1)
         self.misfit.lerp_(self.membership[rows].T @ torch.cat([(squares * weight).sqrt(), weight], 1), 0.03)
@@ -207,72 +211,44 @@ class Solver(nn.Module):
 
         # Black paint reflects as a metal of 4% would, and no metal is that dark.
         dark = (1 - material.albedo.amax(2, keepdim=True) / DARKEST_METAL).clamp(min=0)
-        doubt = (photos.detach() / USUAL_ERROR).clamp(LEAST_DOUBT, 3)
-        return photos + doubt * (
-            mottle + (dark * material.metallic).mean() * 0.003 + self._from_estimate(rows, material)
+        surface = torch.cat([material.roughness, material.metallic], 2)[:, 0]
+        doubt = photos.detach() / USUAL_ERROR
+        rest = mottle + (dark * material.metallic).mean() * 0.003 + self._paint_prior(rows, material.albedo)
+        return (
+            photos
+            + doubt.clamp(LEAST_DOUBT, 3) * (rest + self._material_prior(rows, surface))
+            + doubt.clamp(LEAST_GLOSS_DOUBT, 3)
+            * self._gloss_prior(surface[:, 0] - self.estimated[rows, 0], doubt)
         )
 
-    def _from_estimate(self, rows: Tensor, material: Material) -> Tensor:
-        prior, expected = self.prior, self._unveiled(rows)
-        albedo = (material.albedo / self._repainted(rows) - expected) * _srgb_slope(self.albedo[rows])
-        surface, shares = torch.cat([material.roughness, material.metallic], 2)[:, 0], self.membership[rows]
-        roughness, metallic = (surface - self.estimated[rows]).T
-        each = shares.T @ surface / (shares.sum(0)[:, None] + 1e-3)
+    def _paint_prior(self, rows: Tensor, albedo: Tensor) -> Tensor:
+        prior, shares = self.prior, self.membership[rows]
+        gap = (albedo / self._repainted(rows) - self._unveiled(rows)) * srgb_slope(self.albedo[rows])
         return (
-            ((each - each[:, None]).square().sum(2) * self.kinship).sum() * prior.alike
-            + albedo.square().mean() * prior.albedo
+            gap.square().mean() * prior.albedo
             + self.repaint[0].square().mean() * prior.whole
             + (shares @ self.repaint[1:].square()).mean() * prior.each
-            + (roughness.square().mean() + 3 * roughness.var()) * prior.roughness
             + self.evenness.loss(rows) * prior.even
-            - roughness.mean() * prior.matte
             + (self.veil[0, 0].square() * 0.3 + (shares @ self.veil[1:].square()).mean()) * prior.veil
-            + metallic.square().mean() * prior.metallic
         )
 
+    def _material_prior(self, rows: Tensor, surface: Tensor) -> Tensor:
+        shares = self.membership[rows]
+        each = shares.T @ surface / (shares.sum(0)[:, None] + 1e-3)
+        return (
+            ((each - each[:, None]).square().sum(2) * self.kinship).sum() * self.prior.alike
+            + (surface[:, 1] - self.estimated[rows, 1]).square().mean() * self.prior.metallic
+            + (surface[:, 0] - self.estimated[rows, 0]).var() * self.prior.patchy
+        )
 
-def _psnr(seen: Observations, colour: Tensor, held: Tensor) -> float:
-    """Of rendered colours in the `held` [V] photos, each at the exposure that suits it."""
-    weight, photo = seen.weight * held[seen.photo, None], seen.photo.flatten()
-    totals = (
-        torch.zeros(len(held), 3).index_add_(0, photo, (c * weight).flatten(0, 1))
-        for c in (seen.colour, colour.clamp(max=1))
-    )
-    real, rendered = totals
-    error = (
-        _error(colour * (real / (rendered + 1e-9))[seen.photo], seen.colour).square().mean(2, keepdim=True)
-    )
-    return float(-10 * ((error * weight).sum() / (weight.sum() + 1e-9) + 1e-10).log10())
+    def _gloss_prior(self, change: Tensor, doubt: Tensor) -> Tensor:
+        rougher = change.clamp(min=0).square().mean() * (doubt / BUMPY).square()
+        return (
+            (change.square().mean() + rougher) * self.prior.roughness
+            - change.mean() * self.prior.matte
+            + self.repaint[0, 0].clamp(min=0).square() * self.prior.brighter
+        )
 
 
 def _log_gain(repaint: Tensor) -> Tensor:
     return repaint[:, :1] * 0.3 + repaint[:, 1:] * 0.12
-
-
-def _shares(seen: Observations, used: Tensor) -> Tensor:
-    weight = seen.weight * used[seen.photo, None]
-    return weight / (weight.sum(1, keepdim=True) + 0.5)
-
-
-def _error(colour: Tensor, real: Tensor) -> Tensor:
-    error = to_srgb(colour + 0.003) - to_srgb(real + 0.003)
-    return error.where((real < CLIPPED) | (error < 0), 0)
-
-
-def _srgb_slope(linear: Tensor) -> Tensor:
-    return 0.44 * (linear.clamp(min=0) + 0.006) ** (1 / 2.4 - 1)
-
-
-def _materials(seen: Observations) -> tuple[Tensor, Tensor]:
-    """Each point's shares [P,M] in clusters of like colour, estimate and place; how alike [M,M] they look."""
-    log_albedo, roughness, metal = seen.estimate.split([3, 1, 1], 1)
-    grey = log_albedo.mean(1, keepdim=True)
-    cues = torch.cat(
-        [grey, (log_albedo - grey) * 4, roughness * 3, metal.sigmoid() * 2, seen.place[:, :3] * 0.5], 1
-    )
-    start = cues[torch.linspace(0, len(cues) - 1, MATERIALS).long()]
-    with warnings.catch_warnings(action="ignore"):  # an empty cluster does no harm
-        centres = torch.from_numpy(kmeans2(cues.numpy(), start.numpy(), 12, minit="matrix")[0])
-    membership = (-torch.cdist(cues, centres).square() / 0.1).softmax(1)
-    looks, size = centres[:, :4] * torch.tensor([0.7, 1.5, 1.5, 1.5]), membership.mean(0)
-    return membership, (-torch.cdist(looks, looks).square()).exp() * size * size[:, None]
