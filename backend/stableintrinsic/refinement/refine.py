@@ -69,7 +69,10 @@ def refine(photos: PhotoSet, progress: Callable[[float], None], prior: Prior = P
         stage(40, held | True, 0.05, 0.85)
 
     material = solver.render(torch.arange(len(seen.place)), held | True)[1]
-    gain = dimming(material.albedo.amax(2))
+
+    # The fit and the estimator are about equally unsure of the overall brightness, so they meet halfway.
+    gain = ((to_log(solver.albedo).mean() - to_log(material.albedo).mean()) / 2).exp()
+    gain = gain * dimming(material.albedo.amax(2) * gain)
     photos.use(_changed(photos.samples, seen, replace(material, albedo=material.albedo * gain)))
     return replace(result, radiance=solver.radiance.detach() / gain)
 
@@ -77,8 +80,11 @@ def refine(photos: PhotoSet, progress: Callable[[float], None], prior: Prior = P
 def _changed(views: list[Samples], seen: Observations, material: Material) -> list[Samples]:
     metal_logit = metal_logit_of(material.metallic * 3 - 1)  # past both ends, so that blends stay decided
     found = torch.cat([to_log(material.albedo), material.roughness, metal_logit], 2)[:, 0]
-    field = SampleField(Samples(seen.place, seen.estimate[:, :3], found - seen.estimate * _RELATIVE))
-    return [
-        replace(view, correction=view.correction * _RELATIVE + field.at(view.place, view.values[:, :3])[0])
-        for view in views
-    ]
+    field = SampleField(Samples(seen.place, seen.estimate[:, :3], found))
+
+    def changed(view: Samples) -> Samples:
+        gaps = field.at(view.place, view.values[:, :3])[0] - view.values * _RELATIVE
+        smooth = SampleField(replace(view, correction=gaps)).at(view.place, view.log_colour)[0]
+        return replace(view, correction=view.correction * _RELATIVE + smooth.where(_RELATIVE > 0, gaps))
+
+    return [changed(view) for view in views]
