@@ -26,7 +26,7 @@ VIEWS, SIZE, LAMP = 18, 96, np.array([0.6, -0.5, 0.62])
 PAINT = (0.45, 0.15, 0.12)
 
 
-def shoot(folder, paint, metallic, lamps, sky):
+def shoot(folder, paint, metallic, lamps, sky, turntable=False):
     """A capture of a ball, and the true albedo in its first photo."""
     bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
     shader = shader_of(ball(textured(new_image(paint))).active_material)
@@ -36,6 +36,8 @@ def shoot(folder, paint, metallic, lamps, sky):
         orbit_pose((0, 0, 0), 1, n * 2.4, np.arcsin(0.1 + 0.04 * n - 0.4 * (n % 2))) for n in range(VIEWS)
     ]
     for number, pose in enumerate(poses):
+        if turntable:
+            bpy.context.scene.world = sky_world(lamp_sky(lamps, sky), number * 2.4)
         render(folder / f"{number}.png", pose, SIZE)
     bpy.ops.wm.ply_export(
         filepath=str(folder / "mesh.ply"), export_normals=True, export_triangulated_mesh=True
@@ -165,6 +167,13 @@ def test_a_refinement_that_fits_held_back_photos_worse_is_not_used(printed, naiv
     assert np.array_equal(
         *(read(tmp_path / name / "textures/ball_albedo.png") for name in ("plain", "refined"))
     )
+
+
+def test_a_turntable_is_not_refined(naive, tmp_path):
+    paint, lamps = np.tile(PAINT, (4, 4, 1)), [(LAMP, 0.4, (0.8,) * 3)]
+    capture, _ = shoot(tmp_path, paint, 0, lamps, (0.2,) * 3, turntable=True)
+    report = estimate(capture, tmp_path / "out", refine=True)
+    assert "refinement" not in report and "turntable" in report["warnings"][0]
 
 
 def test_too_few_photos_are_estimated_without_refining(printed, naive, tmp_path):

@@ -206,12 +206,12 @@ class _Job:
             self._bake(capture, asset, SampleField(joined), bake)
 
     def _refine(self, photos: PhotoSet, progress: Callable[[float], None]) -> None:
-        from .refinement.refine import LEAST_PHOTOS, refine  # most estimates need not wait for its imports
+        from .refinement.refine import UnfitError, refine  # most estimates need not wait for its imports
 
-        if not (refined := refine(photos, progress)):
-            self.report["warnings"].append(
-                f"Refining needs a mesh and {LEAST_PHOTOS} photos that show it well."
-            )
+        try:
+            refined = refine(photos, progress)
+        except UnfitError as reason:
+            self.report["warnings"].append(str(reason))
             return
         write_hdr(self.output / LIGHT_FILE, refined.radiance)
         figures = {key: getattr(refined, key) for key in ("held_back", "psnr_before", "psnr_after", "kept")}

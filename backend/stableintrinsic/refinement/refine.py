@@ -15,6 +15,7 @@ from ..texture.carry import Samples
 from ..texture.fields import SampleField
 from .observations import Observations, observe
 from .solver import Prior, Solver
+from .turning import light_follows_camera
 
 POINTS, LEAST_PHOTOS, HELD_BACK = 24_000, 3, 6
 OBSERVED_PX = 256
@@ -36,16 +37,23 @@ class Refined:
         return self.psnr_after >= self.psnr_before
 
 
-def refine(photos: PhotoSet, progress: Callable[[float], None], prior: Prior = PRIOR) -> Refined | None:
-    """Changes the set's estimate if it is `kept`. None if the photos are too few or show too little."""
+class UnfitError(Exception):
+    """The photos cannot be refined. The message says why."""
+
+
+def refine(photos: PhotoSet, progress: Callable[[float], None], prior: Prior = PRIOR) -> Refined:
+    """Changes the set's estimate if it is `kept`."""
     count, chance = len(photos.views), torch.Generator().manual_seed(0)
     if count < LEAST_PHOTOS or not photos.asset:
-        return None
+        raise UnfitError(f"Refining needs a mesh and {LEAST_PHOTOS} photos, so it was left out.")
     share = POINTS / sum(len(view.colour) for view in photos.views)
     drawn = [v.points[torch.rand(len(v.colour), generator=chance) < share] for v in photos.views if v.points]
     projectors = (photo.projector(found, OBSERVED_PX) for _, photo, found in photos.corrections())
     if not (seen := observe(photos.asset.surface, Points.join(drawn), projectors)):
-        return None
+        raise UnfitError("No photo shows the mesh well, so refining was left out.")
+    poses = torch.stack([view.camera.camera_to_world for view in photos.views if view.camera])
+    if light_follows_camera(seen, poses[:, :3, :3]):
+        raise UnfitError("The light follows the camera, as on a turntable, so refining was left out.")
 
     # The last photos of the order add the least to the coverage.
     held = torch.arange(count) >= count - max(1, count // HELD_BACK)

@@ -52,7 +52,7 @@ class Prior:
     roughness: float = 0.002
     patchy: float = 0.006  # of the variance of its change
     matte: float = 6e-4  # favours the rougher, as gloss under a blurred sky can mimic any roughness
-    metallic: float = 0.0003
+    metallic: float = 1e-4
     mottle: float = 5e-6  # of the sky's pattern, the finer the more
     sky_tint: float = 1e-6  # of the pattern of its colour
     alike: float = 0.001  # of the differences in those two between materials that look alike
