@@ -59,7 +59,7 @@ def photos(inputs: Inputs) -> None:
 
     (few := job(4))()
     four = "four", measure("4 photos, Python", few)
-    measure("40 photos", job(40), four)
+    measure("40 photos, unrefined", job(40), four)
     measure("24 photos, refined", job(24, refine=True))
     image = inputs.folder / "photos4" / "0.png"
     measure("One image, no mesh", lambda: stableintrinsic.estimate(image, inputs.folder / "out")["seconds"])

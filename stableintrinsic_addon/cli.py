@@ -95,7 +95,11 @@ def _add_estimate(add: Any) -> None:
     add("--model", default=Options.model, help=catalogue.MODELS_HELP)
     add("--steps", type=int, default=Options.steps, metavar="N", help="for a model that samples")
     _add_online(add)
-    add("--refine", action="store_true", help="fit the maps and the light to the photos")
+    add(
+        "--refine",
+        action=argparse.BooleanOptionalAction,
+        help="fit the maps and the light to the photos; on for many",
+    )
     for name in ("roughness", "metallic"):
         add(f"--replace-{name}", action="store_true", help=f"even where the asset has a {name} map")
     add("--objects", nargs="+", default=[], metavar="NAME", help="only these; the others just cast shadows")

@@ -108,7 +108,7 @@ def _estimate(model: Path, output: Path, options: Options, command: CommandOptio
     if command.textures or command.orm:
         folder = output.with_name(f"{output.stem}_textures")
         finish(export_textures(objects, folder, command.textures or "png", command.orm, command.overwrite))
-    if refined := report.get("refinement"):
+    if options.refine and (refined := report.get("refinement")):
         with writing(light, command.overwrite) as file:
             file.write_bytes(bpy.data.images[refined["light"]].packed_file.data)
     finish(export_model(output, None, command.overwrite, _recipe(model, options, command)))

@@ -35,7 +35,7 @@ class Options:
     replace_roughness: bool = False
     replace_metallic: bool = False
     steps: int = 1
-    refine: bool = False
+    refine: bool | None = None  # None for only if there are many photos
 
 
 @dataclass(frozen=True)

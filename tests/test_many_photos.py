@@ -19,7 +19,7 @@ from stableintrinsic.lighting.sky import sky_texels
 from stableintrinsic.models.interface import Estimate, Traits
 from stableintrinsic.refinement import refine
 from stableintrinsic.texture.agreement import spread_order
-from stableintrinsic_addon import cli
+from stableintrinsic_addon import cli, estimation
 from stableintrinsic_addon.capture.studio import FOV_RAD, lamp_sky, orbit_pose, sky_world
 
 VIEWS, SIZE, LAMP = 18, 96, np.array([0.6, -0.5, 0.62])
@@ -93,7 +93,7 @@ def read(path):
 
 @pytest.mark.parametrize("geometry", [True, False])
 def test_batches_do_not_drift(printed, naive, tmp_path, geometry):
-    estimate(printed[0], tmp_path, geometry=geometry)
+    estimate(printed[0], tmp_path, geometry=geometry, refine=False)
     pairs = [(read(tmp_path / f"views/{f.image.stem}_albedo.png"), read(f.image)) for f in printed[0].frames]
     reds = [np.median(found[lit[..., 3] == 1, 0] / lit[lit[..., 3] == 1, 0]) for found, lit in pairs]
     assert max(reds) < 1.07 * min(reds)  # a batch's quarter is 1.14 in sRGB
@@ -128,7 +128,7 @@ def test_highlights_go_and_white_print_stays(printed, naive, tmp_path, monkeypat
     dots, found = (truth[..., 1] > 0.88) & (truth[..., 3] == 1), []
     for witnesses in (photo_set.WITNESSES, 0):
         monkeypatch.setattr(photo_set, "WITNESSES", witnesses)
-        estimate(capture, tmp_path)
+        estimate(capture, tmp_path, refine=False)
         green = read(tmp_path / "views/0_albedo.png")[..., 1]
         usual = np.median(green[paint])
         found.append([np.sqrt(np.mean((green[paint] - usual).clip(min=0) ** 2)), green[dots].mean() - usual])
@@ -139,7 +139,7 @@ def test_highlights_go_and_white_print_stays(printed, naive, tmp_path, monkeypat
 def test_refining_finds_metal_its_gloss_and_its_lamp(brass, naive, tmp_path):
     (capture, truth), scores = brass, []
     solid = cv2.erode(truth[..., 3], np.ones((3, 3))) == 1
-    for asked in (False, True):
+    for asked in (False, None):  # so many photos are refined unasked
         report = estimate(capture, tmp_path, refine=asked)
         scores.append(psnr(read(tmp_path / "views/0_albedo.png")[solid, :3], truth[solid, :3]))
     refined = report["refinement"]
@@ -157,7 +157,7 @@ def test_refining_finds_metal_its_gloss_and_its_lamp(brass, naive, tmp_path):
 
 def test_a_refinement_that_fits_held_back_photos_worse_is_not_used(printed, naive, tmp_path, monkeypatch):
     capture = replace(printed[0], frames=printed[0].frames[:4])
-    estimate(capture, tmp_path / "plain")
+    assert "refinement" not in estimate(capture, tmp_path / "plain")  # too few to be refined unasked
     monkeypatch.setattr(
         refine.Solver, "_best_albedo", lambda self, seen, *_: torch.rand(len(seen.place), 1, 3)
     )
@@ -179,6 +179,22 @@ def test_a_turntable_is_not_refined(naive, tmp_path):
 def test_too_few_photos_are_estimated_without_refining(printed, naive, tmp_path):
     report = estimate(replace(printed[0], frames=printed[0].frames[:2]), tmp_path, refine=True)
     assert "refinement" not in report and "3 photos" in report["warnings"][0]
+
+
+@pytest.mark.parametrize("given", [{}, {"refine": True}, {"refine": False}])
+def test_the_operator_leaves_refining_to_the_backend_until_it_is_set(empty_scene, monkeypatch, given):
+    asked = []
+
+    def noted(selection, options):
+        asked.append(options.refine)
+        yield "Estimating", 0
+        return {"warnings": []}
+
+    monkeypatch.setattr(estimation, "estimate", noted)
+    monkeypatch.setattr(estimation, "summary", str)
+    ball(None)
+    bpy.ops.stableintrinsic.estimate(**given)
+    assert asked == [given.get("refine")]
 
 
 def test_the_command_refines_and_saves_the_light(printed, quick_model, tmp_path, capsys):

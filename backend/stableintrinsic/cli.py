@@ -35,7 +35,11 @@ def _parser() -> argparse.ArgumentParser:
     estimate.add_argument(
         "--no-geometry", action="store_true", help="use the images alone, though there is a mesh"
     )
-    estimate.add_argument("--refine", action="store_true", help="fit the maps and the light to the photos")
+    estimate.add_argument(
+        "--refine",
+        action=argparse.BooleanOptionalAction,
+        help="fit the maps and the light to the photos; on for many",
+    )
     estimate.set_defaults(run=_estimate)
 
     pack = verbs.add_parser("pack", help="gather training assets into one file")

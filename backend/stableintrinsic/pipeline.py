@@ -43,6 +43,7 @@ from .views import estimate_views
 MOST_OVERSAMPLING = 3
 FUSED_VIEWS = 32
 """Of more views than this, only as many samples are used to fill what none saw."""
+REFINED_FROM = 12
 LIGHT_FILE = "light.hdr"
 
 Progress = Callable[[str, float], None]
@@ -55,13 +56,14 @@ def estimate(
     model: str = "compact",
     steps: int = 1,
     geometry: bool = True,
-    refine: bool = False,
+    refine: bool | None = None,
     write_views: bool = True,
     progress: Progress = lambda stage, share: None,
 ) -> dict[str, Any]:
     """Estimate an image, a folder of unrelated images or a capture, and return the report.
 
     Writes `views/`, `textures/` and `report.json` under `output`. Raises `UserError` for bad input.
+    Unless `refine` is given, a mesh with REFINED_FROM photos or more is refined.
     """
     try:
         captures = [source] if isinstance(source, Capture) else _read_source(Path(source))
@@ -113,7 +115,7 @@ class _Job:
         model: str,
         steps: int,
         geometry: bool,
-        refine: bool,
+        refine: bool | None,
         write_views: bool,
         progress: Progress,
     ) -> None:
@@ -186,7 +188,7 @@ class _Job:
             self.report["warnings"] += photos.read(capture.frames, progress)
         with self._stage("Estimating", 0.2):
             photos.estimate()
-        if self.refine:
+        if self.refine or (self.refine is None and asset and len(photos.frames) >= REFINED_FROM):
             with self._stage("Refining", 0.3, 0.5) as progress:
                 self._refine(photos, progress)
         if self.write_views:

@@ -27,7 +27,8 @@ class EstimateMaterials(JobOperator, Operator):
     def job(self, context: Context) -> Job[list[str]]:
         from ..estimation import estimate, summary
 
-        options = Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
+        given = [field.name for field in fields(Options) if self.properties.is_property_set(field.name)]
+        options = Options(**{name: getattr(self, name) for name in given})
         report = yield from estimate(list(bpy.context.view_layer.objects.selected), options)
         return [summary(report), *report["warnings"]]
 

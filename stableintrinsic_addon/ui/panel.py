@@ -140,5 +140,5 @@ def _button(
     row = layout.row()
     row.scale_y = 1.4
     button = row.operator(operator.bl_idname, icon=icon)
-    for name in names:
+    for name in filter(context.scene.stableintrinsic.is_property_set, names):
         setattr(button, name, getattr(context.scene.stableintrinsic, name))

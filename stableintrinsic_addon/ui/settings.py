@@ -47,7 +47,8 @@ def option_properties(*flags: str) -> dict[str, object]:
         ),
         "refine": BoolProperty(
             name="Refine",
-            description="Fit the maps and the light to the photos. For many photos under one fixed light",
+            description="Fit the maps and the light to the photos. Until you set it, only for 12 or more",
+            default=True,
             options={*flags},
         ),
         "steps": IntProperty(
