@@ -41,6 +41,11 @@ class Observations:
     def __getitem__(self, rows: Tensor | slice) -> "Observations":
         return Observations(*(column[rows] for column in vars(self).values()))
 
+    def photo_sums(self, values: Tensor, photos: int) -> Tensor:
+        """The weighted sums [photos,C] of values [P,L,C] in each photo."""
+        weighted = (values * self.weight).flatten(0, 1)
+        return torch.zeros(photos, values.shape[2]).index_add_(0, self.photo.flatten(), weighted)
+
 
 def observe(surface: Surface, points: Points, projectors: Iterable[Projector]) -> Observations | None:
     """None if no photo shows any of the points well."""

@@ -18,7 +18,7 @@ from ..models.interface import decide_metal
 from .evenness import Evenness
 from .lobes import Lobes
 from .materials import MATERIALS, find_materials
-from .mismatch import CLIPPED, photo_shares, psnr_in, srgb_error, srgb_slope
+from .mismatch import CLIPPED, photo_shares, psnr_in, squared_error, srgb_slope
 from .observations import DIRECTIONS, Observations
 
 POINTS_A_STEP, STEPS_A_DRAW, JUDGED_POINTS = 1200, 20, 9000
@@ -192,14 +192,14 @@ class Solver(nn.Module):
 
         with torch.no_grad():
             colour = solved(weight * srgb_slope(seen.colour) ** 2) * slope + offset
-            error = srgb_error(colour, seen.colour).square().mean(2, keepdim=True)
+            error = squared_error(colour, seen.colour)
             trust = weight * srgb_slope((colour + seen.colour) / 2) ** 2 / (1 + error / TOLERANCE**2).sqrt()
         return solved(trust)
 
     def _loss(self, draw: Draw, used: Tensor) -> Tensor:
         rows, seen = draw.rows, draw.seen
         colour, material = self._render(draw, used, self.prior.albedo)
-        error = srgb_error(colour, seen.colour).square().mean(2, keepdim=True)
+        error = squared_error(colour, seen.colour)
         shares = photo_shares(seen, used)
         photos = (TOLERANCE**2 * (error / TOLERANCE**2).log1p() * shares).sum(1).mean()
         squares, weight = (error.detach() * shares).sum(1), shares.sum(1)
@@ -212,13 +212,12 @@ class Solver(nn.Module):
         # Black paint reflects as a metal of 4% would, and no metal is that dark.
         dark = (1 - material.albedo.amax(2, keepdim=True) / DARKEST_METAL).clamp(min=0)
         surface = torch.cat([material.roughness, material.metallic], 2)[:, 0]
-        doubt = photos.detach() / USUAL_ERROR
+        change, doubt = surface - self.estimated[rows], photos.detach() / USUAL_ERROR
         rest = mottle + (dark * material.metallic).mean() * 0.003 + self._paint_prior(rows, material.albedo)
         return (
             photos
-            + doubt.clamp(LEAST_DOUBT, 3) * (rest + self._material_prior(rows, surface))
-            + doubt.clamp(LEAST_GLOSS_DOUBT, 3)
-            * self._gloss_prior(surface[:, 0] - self.estimated[rows, 0], doubt)
+            + doubt.clamp(LEAST_DOUBT, 3) * (rest + self._material_prior(rows, surface, change))
+            + doubt.clamp(LEAST_GLOSS_DOUBT, 3) * self._gloss_prior(change[:, 0], doubt)
         )
 
     def _paint_prior(self, rows: Tensor, albedo: Tensor) -> Tensor:
@@ -232,13 +231,13 @@ class Solver(nn.Module):
             + (self.veil[0, 0].square() * 0.3 + (shares @ self.veil[1:].square()).mean()) * prior.veil
         )
 
-    def _material_prior(self, rows: Tensor, surface: Tensor) -> Tensor:
+    def _material_prior(self, rows: Tensor, surface: Tensor, change: Tensor) -> Tensor:
         shares = self.membership[rows]
         each = shares.T @ surface / (shares.sum(0)[:, None] + 1e-3)
         return (
             ((each - each[:, None]).square().sum(2) * self.kinship).sum() * self.prior.alike
-            + (surface[:, 1] - self.estimated[rows, 1]).square().mean() * self.prior.metallic
-            + (surface[:, 0] - self.estimated[rows, 0]).var() * self.prior.patchy
+            + change[:, 1].square().mean() * self.prior.metallic
+            + change[:, 0].var() * self.prior.patchy
         )
 
     def _gloss_prior(self, change: Tensor, doubt: Tensor) -> Tensor:

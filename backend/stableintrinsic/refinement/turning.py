@@ -18,14 +18,11 @@ def light_follows_camera(seen: Observations, rotations: Tensor) -> bool:
     x, y, z = (seen.normal[:, :, None] @ rotations[seen.photo])[:, :, 0].unbind(2)
     slant = [x, y, z, x * y, x * z, y * z, x * x - y * y, z * z]
     values, weight = torch.stack([*slant, to_log(seen.colour.mean(2))], 2), seen.weight
-
-    def photo_sums(values: Tensor) -> Tensor:
-        sums = torch.zeros(len(rotations), values.shape[2])
-        return sums.index_add_(0, seen.photo.flatten(), values.flatten(0, 1))
-
+    at_point = weight.sum(1, keepdim=True)
+    in_photo = seen.photo_sums(torch.ones_like(weight), len(rotations)) + 1e-9
     for _ in range(5):  # take out each point's paint and each photo's exposure
-        values = values - (values * weight).sum(1, keepdim=True) / weight.sum(1, keepdim=True)
-        values = values - (photo_sums(values * weight) / (photo_sums(weight) + 1e-9))[seen.photo]
+        values = values - (values * weight).sum(1, keepdim=True) / at_point
+        values = values - (seen.photo_sums(values, len(rotations)) / in_photo)[seen.photo]
     moments = (values * weight).flatten(0, 1).T @ values.flatten(0, 1) / weight.sum()
     fitted = torch.linalg.solve(moments[:-1, :-1] + 1e-4 * torch.eye(len(slant)), moments[:-1, -1])
     return float(moments[-1, :-1] @ fitted) > max(LEAST_SHARE * float(moments[-1, -1]), LEAST_SPREAD**2)
