@@ -62,11 +62,10 @@ def check_inputs(snapshots: list[Snapshot], source: str, options: Options) -> No
         raise ArtistError(
             f"The texture size must be 1 to {schema.MOST_TEXTURE_PX} pixels, or 0 for automatic."
         )
-    if not 1 <= options.steps <= limits.MOST_STEPS:
-        raise ArtistError(f"The steps must be 1 to {limits.MOST_STEPS}.")
     parts = [part for snapshot in snapshots for part in snapshot.parts]
     images = {part.colour.image for part in parts if part.colour.image and source == "texture"}
     with _as_artist_error():
+        limits.check_steps(options.steps)
         limits.JobSize(
             triangles=sum(len(snapshot.faces) for snapshot in snapshots),
             photos=_count_photos(options.photos) if source == "photos" else int(source == "render"),

@@ -11,7 +11,7 @@ from stableintrinsic.geometry.surface import Surface
 from stableintrinsic.images import resize
 from stableintrinsic.lighting.fit import fit_lights, shading_of, shadowed_transfer, sharp_shading
 from stableintrinsic.lighting.shader import Material, diffuse_transfer, shade, shade_head_on
-from stableintrinsic.lighting.sky import Sky
+from stableintrinsic.lighting.sky import Sky, sky_patches
 from stableintrinsic.refinement.lobes import Lobes
 from stableintrinsic.refinement.observations import Observations
 from stableintrinsic_addon.capture.meshes import take_snapshot
@@ -46,7 +46,7 @@ def shade_in_the_open(sky, normal, to_eye, albedo, roughness, metallic):
     values = torch.tensor([*albedo, roughness, metallic]).expand(len(normal), 5)
     paths = torch.arange(len(DIRECTIONS)).repeat(len(normal), 1)
     material = Material(*values.split([3, 1, 1], 1))
-    return shade(material, normal, to_eye, paths, DIRECTIONS, sky.lights(DIRECTIONS), sky)[0]
+    return shade(material, normal, to_eye, paths, DIRECTIONS, sky.lights(sky_patches(DIRECTIONS)), sky)[0]
 
 
 @pytest.mark.parametrize("metallic", [0.0, 1.0])
@@ -83,7 +83,7 @@ def test_the_shader_agrees_with_cycles(empty_scene, tmp_path, roughness, metalli
 def test_summed_lobes_agree_with_cycles_more_closely(empty_scene, tmp_path, roughness, metallic, least_db):
     normal, to_eye, sky, theirs = ball_under_a_lamp(tmp_path, roughness, metallic)
     count, directions = len(normal), sphere_directions(512)
-    transfer, lights = diffuse_transfer(normal, directions), sky.lights(directions)
+    transfer, lights = diffuse_transfer(normal, directions), sky.lights(sky_patches(directions))
     unused, in_the_open = torch.zeros(count), torch.tensor([0.0, 0, 0, 1]).expand(count, 1, 4)
     paths = to_eye[:, None], transfer, torch.zeros(count, 1, 3), in_the_open
     seen = Observations(unused, normal[:, None], *[unused] * 4, *paths)

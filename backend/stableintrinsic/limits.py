@@ -53,6 +53,11 @@ class JobSize:
             )
 
 
+def check_steps(steps: int) -> None:
+    if not 1 <= steps <= MOST_STEPS:
+        raise CaptureError(f"The steps must be 1 to {MOST_STEPS}.")
+
+
 def memory_bytes() -> int:
     """The memory installed, or a container's share of it."""
     if sys.platform == "win32":

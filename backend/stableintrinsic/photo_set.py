@@ -63,8 +63,8 @@ class PhotoSet:
     def use(self, samples: list[Samples]) -> None:
         self.samples, self._kept, self._witnesses = samples, {}, []
 
-    def corrections(self) -> Iterator[tuple[Frame, Photo, Correction]]:
-        """Each photo with its estimate at full size."""
+    def finished(self, work: Callable[[Frame, Photo, Correction], Result]) -> Iterator[Result]:
+        """Does `work`, in threads, on each photo with its estimate at full size."""
 
         def corrected(index: int, photo: Photo) -> Correction:
             correction = self._kept.get(index) or photo.correct(self.views[index], self.samples[index])
@@ -72,20 +72,30 @@ class PhotoSet:
                 self._kept[index] = correction
             return correction
 
-        def checked(index: int, photo: Photo) -> tuple[Frame, Photo, Correction]:
+        def checked(index: int, photo: Photo) -> Result:
             others = self._witnesses[:index] + self._witnesses[index + 1 :]
-            return self.frames[index], photo, without_highlights(corrected(index, photo), others)
+            return work(self.frames[index], photo, without_highlights(corrected(index, photo), others))
 
         if self.asset and len(self.frames) > 1 and not self._witnesses:
             first = self._each(self.frames[:WITNESSES], lambda n, photo: witness(photo, corrected(n, photo)))
             self._witnesses = list(first)
         return self._each(self.frames, checked)
 
-    def _each(self, frames: list[Frame], work: Callable[[int, Photo], Result]) -> Iterator[Result]:
+    def rough_projectors(self, most_px: int) -> Iterator[Projector]:
+        """At twice the estimator's size, and with highlights left in, which is several times as quick."""
+
+        def rough(index: int, photo: Photo) -> Projector:
+            return photo.projector(photo.correct(self.views[index], self.samples[index]), most_px)
+
+        return self._each(self.frames, rough, fine=False)
+
+    def _each(
+        self, frames: list[Frame], work: Callable[[int, Photo], Result], fine: bool = True
+    ) -> Iterator[Result]:
         """Loads the photos and works on them, one to a core as far as their size allows."""
 
         def one(index: int) -> Result:
-            photo = Photo(frames[index], self.asset, self.estimator.traits.view_px)
+            photo = Photo(frames[index], self.asset, self.estimator.traits.view_px, fine)
             self._sizes.add(max(photo.width * photo.height, 8 * photo.guide_px**2))
             return work(index, photo)
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from . import __version__
 from .capture import (
@@ -30,13 +31,14 @@ from .errors import UserError
 from .geometry.asset import Asset, read_mesh
 from .geometry.raster import UvLayout
 from .images import resize, to_integers, write_hdr, write_png
-from .limits import MOST_STEPS, JobSize
+from .limits import JobSize, check_steps
 from .parallel import thread_map
 from .photo_set import PhotoSet
 from .texture.baking import Baked, Baker, atlases_of, fill_field, layouts
 from .texture.carry import Samples, encode_maps
 from .texture.fields import SampleField
 from .texture.occlusion import lift_creases
+from .texture.photos import Correction, Photo, Projector
 from .texture.source import SourceColours
 from .views import estimate_views
 
@@ -123,8 +125,7 @@ class _Job:
         self.write_views, self.progress = write_views, progress
         self.report: dict[str, Any] = {"version": __version__, "model": model}
         self.report |= {"views": [], "textures": [], "warnings": [], "seconds": {}}
-        if not 1 <= steps <= MOST_STEPS:
-            raise UserError(f"The steps must be 1 to {MOST_STEPS}.")
+        check_steps(steps)
         with self._stage("Loading the model", 0.03):
             self.estimator = OnBestDevice(model, self.report["warnings"], steps)
         if not self.estimator.traits.gives_material:
@@ -191,21 +192,30 @@ class _Job:
         if self.refine or (self.refine is None and asset and len(photos.frames) >= REFINED_FROM):
             with self._stage("Refining", 0.3, 0.5) as progress:
                 self._refine(photos, progress)
-        if self.write_views:
-            with self._stage("Writing the views", 0.5):
-                self._write_views(photos, capture.frames)
+        written: dict[Path, dict[str, str]] = {}
+
+        def write(frame: Frame, photo: Photo, correction: Correction) -> None:
+            if self.write_views and frame.image not in written:
+                written[frame.image] = self._write_view(frame, *photo.maps(correction))
+
         if asset and asset.mesh.uv is not None:
             joined = Samples.join([own[:: 1 + len(photos.samples) // FUSED_VIEWS] for own in photos.samples])
             fill = fill_field(joined)
 
             def bake(layout: UvLayout, atlas: Atlas) -> Baked:
-                size = max(atlas.width, atlas.height)
-                projectors = (
-                    photo.projector(c, max(size, photo.guide_px)) for _, photo, c in photos.corrections()
-                )
-                return Baker(asset.surface, layout, atlas).from_photos(fill, projectors)
+                def projector(frame: Frame, photo: Photo, correction: Correction) -> Projector:
+                    write(frame, photo, correction)  # now, as finishing a photo is most of the cost
+                    return photo.projector(correction, max(atlas.width, atlas.height, photo.guide_px))
+
+                return Baker(asset.surface, layout, atlas).from_photos(fill, photos.finished(projector))
 
             self._bake(capture, asset, SampleField(joined), bake)
+        elif self.write_views:
+            with self._stage("Writing the views", 0.5):
+                list(photos.finished(write))
+        self.report["views"] += [
+            {"image": f.image.name} | written[f.image] for f in capture.frames if f.image in written
+        ]
 
     def _refine(self, photos: PhotoSet, progress: Callable[[float], None]) -> None:
         from .refinement.refine import UnfitError, refine  # most estimates need not wait for its imports
@@ -223,19 +233,11 @@ class _Job:
                 "Refining matched the held-back photos worse, so its maps were not used."
             )
 
-    def _write_views(self, photos: PhotoSet, frames: list[Frame]) -> None:
-        written = {}
-        for frame, photo, correction in photos.corrections():
-            values, alpha = photo.maps(correction)
-            layers = np.split(encode_maps(values) * (alpha > 0).numpy(), [3, 4], 2)
-            if alpha.min() < 1:
-                layers[0] = np.concatenate([layers[0], to_integers(alpha)], 2)
-            written[frame.image] = self._write(
-                {key: f"views/{frame.image.stem}_{key}.png" for key in MAPS}, layers
-            )
-        self.report["views"] += [
-            {"image": f.image.name} | written[f.image] for f in frames if f.image in written
-        ]
+    def _write_view(self, frame: Frame, values: Tensor, alpha: Tensor) -> dict[str, str]:
+        layers = np.split(encode_maps(values) * (alpha > 0).numpy(), [3, 4], 2)
+        if alpha.min() < 1:
+            layers[0] = np.concatenate([layers[0], to_integers(alpha)], 2)
+        return self._write({key: f"views/{frame.image.stem}_{key}.png" for key in MAPS}, layers)
 
     def _bake(
         self, capture: Capture, asset: Asset, field: SampleField, bake: Callable[[UvLayout, Atlas], Baked]

@@ -44,7 +44,8 @@ class EstimatePanel(_Sidebar, Panel):
             if settings.source in ("auto", "photos"):
                 column.prop(settings, "photos")
             if settings.source != "texture":
-                column.prop(settings, "refine")
+                chosen = settings.is_property_set("refine")
+                column.prop(settings, "refine", text="Refine" if chosen else "Refine Many Photos")
             column.prop(settings, "texture_size")
             column.prop(settings, "model")
             if settings.model not in ("", "compact", "supermat"):

@@ -138,7 +138,7 @@ def _estimated(
             for f, view, own in each
         )
     else:
-        maps = ((frame, photo.maps(correction)[0]) for frame, photo, correction in photos.corrections())
+        maps = photos.finished(lambda frame, photo, correction: (frame, photo.maps(correction)[0]))
     by_image = {frame.image: encode_maps(values) for frame, values in maps}
     reading, estimating, carrying = np.diff([*times, time.perf_counter()]).tolist()
     seconds = {"Reading": reading, "Estimating": estimating, **stages, "Carrying": carrying}

@@ -6,7 +6,7 @@ from functools import cache
 
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample, normalize
+from torch.nn.functional import grid_sample, normalize, threshold
 
 SKY_ROWS = 32
 ROUGHNESS_LEVELS = 6
@@ -21,6 +21,13 @@ def sky_texels(device: torch.device | str = "cpu") -> tuple[Tensor, Tensor]:
     polar, azimuth = (grid.flatten() for grid in torch.meshgrid(polar, azimuth, indexing="ij"))
     directions = torch.stack([polar.sin() * azimuth.cos(), polar.sin() * azimuth.sin(), polar.cos()], 1)
     return directions.to(device), (polar.sin() * (math.pi / SKY_ROWS) ** 2).to(device)
+
+
+def sky_patches(directions: Tensor) -> Tensor:
+    """The weight [...,T,D] of each texel in equal patches around `directions` [...,D,3]."""
+    (texels, solid_angle), count = sky_texels(directions.device), directions.shape[-2]
+    shares = threshold((texels @ directions.mT * (count * 1.5)).softmax(-1), 1e-9, 0)  # denormals are slow
+    return shares * (solid_angle[:, None] * (count / (4 * math.pi)))
 
 
 def ggx_lobe(cosine: Tensor, alpha: Tensor | float) -> Tensor:
@@ -67,8 +74,6 @@ class Sky:
         found = grid_sample(volumes, grid, padding_mode="border", align_corners=False)
         return found[:, :, 0, 0].mT.reshape(directions.shape)
 
-    def lights(self, directions: Tensor) -> Tensor:
-        """Radiance [...,D,3] of equal patches around `directions` [...,D,3] that carry the sky's energy."""
-        (texels, solid_angle), count = sky_texels(directions.device), directions.shape[-2]
-        share = (texels @ directions.mT * (count * 1.5)).softmax(-1) * solid_angle[:, None]
-        return (self.levels[..., 0, :, :].flatten(-2) @ share).mT * (count / (4 * math.pi))
+    def lights(self, patches: Tensor) -> Tensor:
+        """Radiance [...,D,3] of the `sky_patches`, which carry the sky's energy."""
+        return (self.levels[..., 0, :, :].flatten(-2) @ patches).mT

@@ -14,6 +14,7 @@ from ..geometry.surface import Points, Surface
 from ..lighting.shader import diffuse_transfer, gather_light, mirror, mirrored_paths, split_sky
 from ..parallel import spans
 from ..texture.carry import places_on
+from ..texture.highlights import MARGIN
 from ..texture.photos import Projector
 
 DIRECTIONS = 512
@@ -50,13 +51,12 @@ class Observations:
 def observe(surface: Surface, points: Points, projectors: Iterable[Projector]) -> Observations | None:
     """None if no photo shows any of the points well."""
     place, count = places_on(surface, points.hits), len(points.position)
-    sums, looks, rank = torch.zeros(count, 6), torch.zeros(count, LOOKS, 8), torch.zeros(count, LOOKS)
+    looks, rank = torch.zeros(count, LOOKS, 13), torch.zeros(count, LOOKS)
     chance = torch.Generator().manual_seed(0)
     for number, projector in enumerate(projectors):
         rows, values, weight = projector.project(place, "bilinear")
-        sums.index_add_(0, rows, torch.cat([values[:, :5] * weight, weight], 1))
         to_eye = normalize(projector.camera.position - points.position[rows], dim=1)
-        look = torch.cat([from_log(values[:, 5:]), weight.sqrt(), to_eye, torch.full_like(weight, number)], 1)
+        look = torch.cat([values, weight.sqrt(), to_eye, torch.full_like(weight, number)], 1)
 
         # A random choice keeps views from all round, which the best-weighted ones would not be.
         priority = torch.rand(len(rows), generator=chance) * (weight[:, 0] > LEAST_WEIGHT)
@@ -66,14 +66,21 @@ def observe(surface: Surface, points: Points, projectors: Iterable[Projector]) -
     if not (seen := rank.amax(1) > 0).any():
         return None
 
-    points, estimate = points[seen], sums[seen, :5] / sums[seen, 5:]
-    colour, weight, to_eye, photo = looks[seen].split([3, 1, 3, 1], 2)
+    estimates, log_colour, weight, to_eye, photo = looks[seen].split([5, 3, 1, 3, 1], 2)
+    points, estimate, colour = points[seen], _fused(estimates, weight), from_log(log_colour) * (weight > 0)
     to_eye = to_eye.where(weight > 0, points.normal[:, None])
     glow = (colour * weight).sum(1) / weight.sum(1)
     light = _light_paths(surface, points, to_eye, estimate[:, 3:4], glow)
     return Observations(
         place[seen], points.normal[:, None], estimate, colour, weight, photo[..., 0].long(), to_eye, *light
     )
+
+
+def _fused(estimates: Tensor, weight: Tensor) -> Tensor:
+    """The mean [P,5] of each point's estimates [P,L,5], without the highlights that some of them kept."""
+    ceiling = estimates[..., :3].where(weight > 0, torch.nan).nanmedian(1, keepdim=True).values + MARGIN
+    mended = torch.cat([estimates[..., :3].minimum(ceiling), estimates[..., 3:]], 2)
+    return (mended * weight**2).sum(1) / weight.square().sum(1)
 
 
 def _light_paths(

@@ -48,7 +48,7 @@ def refine(photos: PhotoSet, progress: Callable[[float], None], prior: Prior = P
         raise UnfitError(f"Refining needs a mesh and {LEAST_PHOTOS} photos, so it was left out.")
     share = POINTS / sum(len(view.colour) for view in photos.views)
     drawn = [v.points[torch.rand(len(v.colour), generator=chance) < share] for v in photos.views if v.points]
-    projectors = (photo.projector(found, OBSERVED_PX) for _, photo, found in photos.corrections())
+    projectors = photos.rough_projectors(OBSERVED_PX)
     if not (seen := observe(photos.asset.surface, Points.join(drawn), projectors)):
         raise UnfitError("No photo shows the mesh well, so refining was left out.")
     poses = torch.stack([view.camera.camera_to_world for view in photos.views if view.camera])

@@ -13,7 +13,7 @@ from torch.nn.functional import interpolate
 from ..colour import from_log
 from ..geometry.cameras import sphere_directions
 from ..lighting.shader import Material, reflect
-from ..lighting.sky import SKY_ROWS, Sky
+from ..lighting.sky import SKY_ROWS, Sky, sky_patches
 from ..models.interface import decide_metal
 from .evenness import Evenness
 from .lobes import Lobes
@@ -21,7 +21,7 @@ from .materials import MATERIALS, find_materials
 from .mismatch import CLIPPED, photo_shares, psnr_in, squared_error, srgb_slope
 from .observations import DIRECTIONS, Observations
 
-POINTS_A_STEP, STEPS_A_DRAW, JUDGED_POINTS = 1200, 20, 9000
+POINTS_A_STEP, STEPS_A_DRAW, JUDGED_POINTS = 600, 10, 4000
 SUMMED_FROM, SUMMED_SPAN = 0.2, 0.12
 """The roughness over which `Lobes` take over from the blurred sky, which is the better for a mirror."""
 USUAL_ERROR, LEAST_DOUBT, LEAST_GLOSS_DOUBT = 2e-3, 0.15, 0.005
@@ -72,6 +72,7 @@ class Solver(nn.Module):
     def __init__(self, seen: Observations, photos: int, prior: Prior) -> None:
         super().__init__()
         self.seen, self.prior, self.directions = seen, prior, sphere_directions(DIRECTIONS)
+        self.patches = sky_patches(self.directions)
         self.membership, self.kinship = find_materials(seen)
         self.albedo = from_log(seen.estimate[:, None, :3]).clamp(0, 1)
         self.evenness = Evenness(self.albedo[:, 0], seen.transfer)
@@ -135,7 +136,7 @@ class Solver(nn.Module):
     def _reflect(self, draw: Draw, surface: Tensor) -> list[Tensor]:
         """The shader says how the colour changes with the surface, and the lobes mend its error."""
         seen, sky = draw.seen, Sky.from_radiance(self.radiance)
-        lights = sky.lights(self.directions)
+        lights = sky.lights(self.patches)
         irradiance = (seen.transfer @ lights)[:, None] + seen.bounce
         roughness, metallic = torch.stack([surface, draw.surface])[:, :, None].split(1, 3)
         to_eye = seen.to_eye.expand(2, -1, -1, -1)

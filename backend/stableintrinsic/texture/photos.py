@@ -27,13 +27,13 @@ FROM_BEHIND = 0.01
 class Photo:
     """One frame, loaded, with the square window around its object."""
 
-    def __init__(self, frame: Frame, asset: Asset | None, view_px: int) -> None:
+    def __init__(self, frame: Frame, asset: Asset | None, view_px: int, fine: bool = True) -> None:
         self.colour, self.alpha = read_frame_pixels(frame)
         self.asset, self.view_px = asset, view_px
 
         # Corrections follow edges at this many times the estimator's size, and are smooth beyond it.
-        self.guide_scale = 4 if view_px < 256 else 2
-        self.guide_px = view_px * self.guide_scale
+        self.guide_scale = 4 if fine and view_px < 256 else 2
+        self.guide_px, self.fade_px = view_px * self.guide_scale, 3 if fine else 1
         self.height, self.width = self.alpha.shape[:2]
         self.camera = asset.camera(frame, self.width, self.height) if asset else None
         self.box, self.masked = self._object_box(), bool(self.alpha.min() < 0.5)
@@ -102,7 +102,7 @@ class Photo:
         camera, depth = self.camera.window(self.box, self.guide_px, self.guide_px), correction.depth
         span = _grow(depth, 1) + _grow(-depth, 1)
         inner = (correction.solid & (span < 10 * depth / camera.focal_px[0])).float()
-        fade = avg_pool2d(inner[None], 7, 1, 3)[0].sub(0.4).div(0.6).clamp(min=0).square() * inner
+        fade = avg_pool2d(inner[None], 2 * self.fade_px + 1, 1, self.fade_px)[0].sub(0.4).div(0.6).clamp(min=0).square() * inner
         weight = (fade + 0.02) * (1 - _grow((~correction.solid).float(), 1))
         return Projector(camera, maps, torch.stack([depth, weight], 2))
 

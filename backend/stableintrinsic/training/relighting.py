@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from ..lighting.shader import Material, diffuse_transfer, gather_light, shade, shade_head_on
-from ..lighting.sky import Sky
+from ..lighting.sky import Sky, sky_patches
 from ..tensors import dot, fused
 from .dice import Dice
 from .filters import blurred
@@ -96,7 +96,7 @@ class Relighter:
 
     def _key_light(self, sky: Sky, sources: Tensor, which: np.ndarray, dice: Dice) -> tuple[Tensor, Tensor]:
         """Stands in for `sharp_shading`, which casts more rays round a strong light."""
-        energy = Sky(sky.levels[:, 0]).lights(self.directions).mean(2)
+        energy = Sky(sky.levels[:, 0]).lights(sky_patches(self.directions)).mean(2)
         strongest, ways = energy.topk(KEY_LIGHTS)
         strong = (strongest.sum(1) > 0.25 * energy.sum(1))[:, None, None] * dice.each(which)
         met = sources.gather(2, ways[:, None].expand(-1, sources.shape[1], -1))
@@ -109,7 +109,8 @@ def lit(painted: Painted, directions: Tensor, sky: Sky) -> Tensor:
     albedo = painted.material[:, None, patches, :3] + 0.03
     albedo[:, 0, OBJECT_PATCHES:] = painted.floor
     paths = _paths(painted.sources[:, None, patches], painted.floor)
-    transfer, lights = diffuse_transfer(painted.normal[:, None, patches], directions), sky.lights(directions)
+    transfer = diffuse_transfer(painted.normal[:, None, patches], directions)
+    lights = sky.lights(sky_patches(directions))
     radiance = pad(lights, (0, 0, 0, PATCHES))
     for _ in range(3):
         radiance = torch.cat([lights, albedo * gather_light(paths, transfer, radiance)], 2)
