@@ -53,14 +53,15 @@ def scan(inputs: Inputs) -> None:
 
 
 def photos(inputs: Inputs) -> None:
-    def job(count: int, refine: bool = False) -> Callable[[], dict[str, float]]:
+    def job(count: int, refine: bool | None = None) -> Callable[[], dict[str, float]]:
         folder = inputs.photos(count)
         return lambda: stableintrinsic.estimate(folder, folder / "out", refine=refine)["seconds"]
 
     (few := job(4))()
     four = "four", measure("4 photos, Python", few)
-    measure("40 photos, unrefined", job(40), four)
-    measure("24 photos, refined", job(24, refine=True))
+    measure("40 photos, unrefined", job(40, refine=False), four)
+    measure("24 photos, refined by default", job(24))
+    measure("40 photos, refined by default", job(40), four)
     image = inputs.folder / "photos4" / "0.png"
     measure("One image, no mesh", lambda: stableintrinsic.estimate(image, inputs.folder / "out")["seconds"])
 

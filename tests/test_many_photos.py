@@ -17,7 +17,7 @@ from stableintrinsic.capture import Atlas, read_capture
 from stableintrinsic.images import read_pixels
 from stableintrinsic.lighting.sky import sky_texels
 from stableintrinsic.models.interface import Estimate, Traits
-from stableintrinsic.refinement import refine
+from stableintrinsic.refinement import refine, tone
 from stableintrinsic.texture.agreement import spread_order
 from stableintrinsic_addon import cli, estimation
 from stableintrinsic_addon.capture.studio import FOV_RAD, lamp_sky, orbit_pose, sky_world
@@ -153,6 +153,32 @@ def test_refining_finds_metal_its_gloss_and_its_lamp(brass, naive, tmp_path):
     assert read(tmp_path / "views/0_roughness.png")[solid].mean() < 0.45  # from 0.55, towards 0.25
     light, ways = read_pixels(tmp_path / refined["light"]).mean(2).ravel(), sky_texels()[0].numpy()
     assert light[ways @ LAMP > 0.93].mean() > 4 * light[ways @ [0.3, 0.8, -0.5] > 0.9].mean()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_tone_curve_rises_keeps_black_and_can_be_undone(seed):
+    chance, colour = torch.Generator().manual_seed(seed), torch.linspace(0, 1, 200)
+    curve = tone.Tone(0.02 + 0.1 * seed).requires_grad_(False)
+    curve.amounts.normal_(0, 4, generator=chance)
+    light = curve.undone(colour)
+    assert abs(light[0]) < 1e-6 and (light.diff() > 0).all() and not light.allclose(colour, atol=0.01)
+    assert curve(light).allclose(colour, atol=1e-4)
+
+
+def test_refining_takes_a_cameras_contrast_out_of_the_paint(naive, tmp_path, monkeypatch):
+    paint = np.tile([0.6, 0.3, 0.1], (4, 4, 1))
+    capture, truth = shoot(tmp_path, paint, 0, [(LAMP, 0.3, (0.6,) * 3)], (0.25,) * 3)
+    for frame in capture.frames:
+        pixels = read(frame.image)
+        pixels[..., :3] **= 1.3
+        Image.fromarray((pixels * 255).round().astype(np.uint8)).save(frame.image)
+    solid, errors = cv2.erode(truth[..., 3], np.ones((3, 3))) == 1, []
+    for most in (tone._MOST, (0, 0)):
+        monkeypatch.setattr(tone, "_MOST", most)
+        estimate(capture, tmp_path / "out")
+        found, true = (a[solid, :3].mean(0) for a in (read(tmp_path / "out/views/0_albedo.png"), truth))
+        errors.append(np.log(found / true).std())
+    assert errors[0] < 0.6 * errors[1]
 
 
 def test_a_refinement_that_fits_held_back_photos_worse_is_not_used(printed, naive, tmp_path, monkeypatch):

@@ -20,6 +20,7 @@ from .lobes import Lobes
 from .materials import MATERIALS, find_materials
 from .mismatch import CLIPPED, photo_shares, psnr_in, squared_error, srgb_slope
 from .observations import DIRECTIONS, Observations
+from .tone import Tone
 
 POINTS_A_STEP, STEPS_A_DRAW, JUDGED_POINTS = 600, 10, 4000
 SUMMED_FROM, SUMMED_SPAN = 0.2, 0.12
@@ -55,6 +56,7 @@ class Prior:
     metallic: float = 1e-4
     mottle: float = 5e-6  # of the sky's pattern, the finer the more
     sky_tint: float = 1e-6  # of the pattern of its colour
+    tone: float = 7e-6  # of the camera's curve
     alike: float = 0.001  # of the differences in those two between materials that look alike
 
 
@@ -80,6 +82,7 @@ class Solver(nn.Module):
         self.level = float(
             (seen.colour * seen.weight).sum() / ((self.albedo + 0.04) * seen.weight).sum() + 1e-6
         )
+        self.tone = Tone(min(float((seen.colour * seen.weight).mean() / seen.weight.mean()) + 1e-3, 0.5))
         sizes = (SKY_ROWS // step for step in (1, 2, 4, 8))
         self.sky_levels = nn.ParameterList(torch.zeros(1, 1, rows, 2 * rows) for rows in sizes)
         self.sky_tints = nn.ParameterList(torch.zeros(1, 3, rows, 2 * rows) for rows in (SKY_ROWS // 4, 1))
@@ -153,8 +156,10 @@ class Solver(nn.Module):
         slope, offset, albedo = white * gain, black * gain, self._unveiled(rows)
         if self.free:
             paint = self._repainted(rows)
+            albedo = self.tone.undone(albedo * self.level) / self.level
             albedo = self._best_albedo(seen, slope * paint, offset, albedo, used, hold) * paint
-        return albedo * slope + offset, Material(albedo, *surface[:, None].split(1, 2))
+        colour = albedo * slope + offset
+        return self.tone(colour) if self.free else colour, Material(albedo, *surface[:, None].split(1, 2))
 
     def _unveiled(self, rows: Tensor) -> Tensor:
         return (self.albedo[rows] - 0.01 * self._by_material(self.veil, rows)[:, None]).clamp(min=0)
@@ -185,16 +190,16 @@ class Solver(nn.Module):
         firmness: Tensor | float,
     ) -> Tensor:
         weight = photo_shares(seen, used) * (1 - 0.9 * (seen.colour > CLIPPED))
-        hold = firmness * srgb_slope(prior.detach()) ** 2 + 1e-4
+        hold, light = firmness * srgb_slope(prior.detach()) ** 2 + 1e-4, self.tone.undone(seen.colour)
 
         def solved(trust: Tensor) -> Tensor:
-            pull = (trust * slope * (seen.colour - offset)).sum(1, keepdim=True) + hold * prior
+            pull = (trust * slope * (light - offset)).sum(1, keepdim=True) + hold * prior
             return (pull / ((trust * slope**2).sum(1, keepdim=True) + hold)).clamp(min=0)
 
         with torch.no_grad():
-            colour = solved(weight * srgb_slope(seen.colour) ** 2) * slope + offset
-            error = squared_error(colour, seen.colour)
-            trust = weight * srgb_slope((colour + seen.colour) / 2) ** 2 / (1 + error / TOLERANCE**2).sqrt()
+            colour = solved(weight * srgb_slope(light) ** 2) * slope + offset
+            error = squared_error(self.tone(colour), seen.colour)
+            trust = weight * srgb_slope((colour + light) / 2) ** 2 / (1 + error / TOLERANCE**2).sqrt()
         return solved(trust)
 
     def _loss(self, draw: Draw, used: Tensor) -> Tensor:
@@ -223,10 +228,12 @@ class Solver(nn.Module):
 
     def _paint_prior(self, rows: Tensor, albedo: Tensor) -> Tensor:
         prior, shares = self.prior, self.membership[rows]
-        gap = (albedo / self._repainted(rows) - self._unveiled(rows)) * srgb_slope(self.albedo[rows])
+        shown = self.tone(albedo / self._repainted(rows) * self.level) / self.level if self.free else albedo
+        gap = (shown - self._unveiled(rows)) * srgb_slope(self.albedo[rows])
         return (
             gap.square().mean() * prior.albedo
             + self.repaint[0].square().mean() * prior.whole
+            + self.tone.loss() * prior.tone
             + (shares @ self.repaint[1:].square()).mean() * prior.each
             + self.evenness.loss(rows) * prior.even
             + (self.veil[0, 0].square() * 0.3 + (shares @ self.veil[1:].square()).mean()) * prior.veil

@@ -102,7 +102,14 @@ class Photo:
         camera, depth = self.camera.window(self.box, self.guide_px, self.guide_px), correction.depth
         span = _grow(depth, 1) + _grow(-depth, 1)
         inner = (correction.solid & (span < 10 * depth / camera.focal_px[0])).float()
-        fade = avg_pool2d(inner[None], 2 * self.fade_px + 1, 1, self.fade_px)[0].sub(0.4).div(0.6).clamp(min=0).square() * inner
+        fade = (
+            avg_pool2d(inner[None], 2 * self.fade_px + 1, 1, self.fade_px)[0]
+            .sub(0.4)
+            .div(0.6)
+            .clamp(min=0)
+            .square()
+            * inner
+        )
         weight = (fade + 0.02) * (1 - _grow((~correction.solid).float(), 1))
         return Projector(camera, maps, torch.stack([depth, weight], 2))
 
