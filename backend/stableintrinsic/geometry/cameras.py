@@ -40,9 +40,9 @@ class Camera:
 
     def project(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """Pixel coordinates [N,2] of world points, and their depth [N], negative behind."""
-        local = (points - self.position) @ self.rotation
-        depth = -local[:, 2]
-        x, y = local[:, 0] / depth.clamp(min=1e-6), -local[:, 1] / depth.clamp(min=1e-6)
+        axes = self.rotation.T * self.rotation.new_tensor([[1], [-1], [-1]])
+        local = (axes @ points.T).sub_(axes @ self.position[:, None])  # quicker with the points along a row
+        (x, y), depth = local[:2] / local[2].clamp(min=1e-6), local[2]
         if any(self.distortion):
             k1, k2, p1, p2, k3 = self.distortion
             r2 = (x * x + y * y).clamp(max=4)
@@ -52,7 +52,7 @@ class Camera:
                 y * radial + 2 * p2 * x * y + p1 * (r2 + 2 * y * y),
             )
         (fx, fy), (cx, cy) = self.focal_px, self.centre_px
-        return torch.stack([x * fx + cx, y * fy + cy], 1), depth
+        return torch.stack([x * fx + cx, y * fy + cy]).T, depth
 
     @property
     def projection(self) -> Tensor:

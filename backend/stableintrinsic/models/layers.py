@@ -96,7 +96,7 @@ class DenseBlock(nn.Module):
     def forward(self, features: Tensor, detail: Tensor | None = None) -> Tensor:
         joined = features if detail is None else torch.cat([detail, features], self.axis)
         for layer in self.dense:
-            joined = torch.cat([joined, relu(layer(joined))], self.axis)
+            joined = torch.cat([joined, layer(joined).relu_()], self.axis)
         return features + self.fuse(joined)
 
 

@@ -197,24 +197,19 @@ class Projector:
 
     def project(self, place: Tensor, mode: str = "bicubic") -> tuple[Tensor, Tensor, Tensor]:
         """Which of the places [N,6] this photo sees, with their values [n,8] and weights [n,1]."""
-        position = place[:, :3]
-        pixels, depth = self.camera.project(position)
+        pixels, depth = self.camera.project(place[:, :3])
         seen_depth, weight = sample_pixels(self.depth_and_weight, pixels, "nearest").unbind(1)
-        near = ((weight > 0) & ((depth - seen_depth).abs() < 6 * depth / self.camera.focal_px[0])).nonzero()[
-            :, 0
-        ]
-        to_eye = self.camera.position - position[near]
-        cosine = torch.linalg.vecdot(to_eye, place[near, 3:]) / (to_eye.norm(dim=1) * NORMAL_WEIGHT)
+        gap = (depth - seen_depth).abs_().div_(depth).mul_(self.camera.focal_px[0])  # in widths of a pixel
+        near = ((weight > 0) & (depth > 0) & (gap < 6)).nonzero()[:, 0]
+        place, pixels, gap, weight = (column.index_select(0, near) for column in (place, pixels, gap, weight))
+        position, normal = torch.stack(place.unbind(1)).chunk(2)
+        to_eye = self.camera.position[:, None] - position
+        cosine = (to_eye * normal).sum(0) / (to_eye.square().sum(0).sqrt() * NORMAL_WEIGHT)
 
         # A surface may slope by a pixel's width times its slant before it counts as hidden.
-        slack = (1 + 0.8 / cosine.abs().clamp(min=0.1)) * depth[near] / self.camera.focal_px[0]
-        weight = (
-            weight[near]
-            * cosine.square()
-            * torch.where(cosine > 0, 1, FROM_BEHIND)
-            * ((depth - seen_depth)[near].abs() < slack)
-        )
-        values = sample_pixels(self.maps, pixels[near] * (len(self.maps) / self.camera.width), mode)
+        shown = gap < 1 + 0.8 / cosine.abs().clamp(min=0.1)
+        weight = weight * cosine.square() * torch.where(cosine > 0, 1, FROM_BEHIND) * shown
+        values = sample_pixels(self.maps, pixels * (len(self.maps) / self.camera.width), mode)
         return near, values, weight[:, None]
 
 
