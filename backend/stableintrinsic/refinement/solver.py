@@ -57,6 +57,7 @@ class Prior:
     mottle: float = 5e-6  # of the sky's pattern, the finer the more
     sky_tint: float = 1e-6  # of the pattern of its colour
     tone: float = 7e-6  # of the camera's curve
+    metal_tone: float = 5e-4  # more of that, since a false curve can hide how badly metal is matched
     alike: float = 0.001  # of the differences in those two between materials that look alike
 
 
@@ -233,7 +234,6 @@ class Solver(nn.Module):
         return (
             gap.square().mean() * prior.albedo
             + self.repaint[0].square().mean() * prior.whole
-            + self.tone.loss() * prior.tone
             + (shares @ self.repaint[1:].square()).mean() * prior.each
             + self.evenness.loss(rows) * prior.even
             + (self.veil[0, 0].square() * 0.3 + (shares @ self.veil[1:].square()).mean()) * prior.veil
@@ -246,6 +246,7 @@ class Solver(nn.Module):
             ((each - each[:, None]).square().sum(2) * self.kinship).sum() * self.prior.alike
             + change[:, 1].square().mean() * self.prior.metallic
             + change[:, 0].var() * self.prior.patchy
+            + self.tone.loss() * (self.prior.tone + self.prior.metal_tone * surface[:, 1].detach().mean())
         )
 
     def _gloss_prior(self, change: Tensor, doubt: Tensor) -> Tensor:
