@@ -2,7 +2,7 @@
 
 What it left changes with the sky that each point sees, so it lies in a few patterns that the mesh gives.
 Taking it out draws the colours of all the points together. Paint that merely follows the shape does too,
-so each pattern has a price.
+so each pattern has a price. None may follow how open a point is, because dirt in creases does.
 """
 
 import torch
@@ -23,6 +23,8 @@ class Evenness(nn.Module):
         self.axes, self.alike, self.price = map(torch.tensor, (_AXES, _ALIKE, _PRICE))
         self.to_rgb = self.axes.inverse().T
         centred = transfer - transfer.mean(0)
+        openness = centred.sum(1, keepdim=True)
+        centred = centred - openness * (openness.T @ centred) / (openness.square().sum() + 1e-6)
         energy, ways = (
             part[..., -PATTERNS:].flip(-1) for part in torch.linalg.eigh(centred.T.cov(correction=0))
         )
