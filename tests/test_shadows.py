@@ -71,3 +71,12 @@ def test_creases_finer_than_a_network_pixel_lose_their_shadow_and_gain_no_glow(i
         assert lit[:, inside].mean() / lit[:, plain].mean() < 0.55
     albedo = albedo_of(item)
     assert 0.85 < albedo[:, inside].mean() / albedo[:, plain].mean() < 1.15
+
+
+def test_a_dark_texture_without_light_comes_back_as_it_was():
+    paint = np.random.default_rng(0).uniform(0.8, 1.2, (128, 128, 1)) * [0.4, 0.25, 0.15]
+    bpy.ops.mesh.primitive_monkey_add()
+    item = bpy.context.object
+    item.data.materials.append(textured(new_image(paint)))
+    bpy.ops.stableintrinsic.estimate()
+    assert np.median(abs(pixels_of(image_of(item.active_material)) - paint)) < 1 / 255 / 2

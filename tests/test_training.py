@@ -81,6 +81,31 @@ def test_a_grown_network_starts_with_the_answers_of_the_small_one():
         grown(small, replace(TINY.model, widths=(18, 12, 24, 24)))
 
 
+@pytest.mark.parametrize("parts", [0, 64])
+def test_the_bundled_network_grows_with_or_without_its_unlit_head(parts):
+    small = read_compact()
+    large = grown(small, replace(small.config, widths=(48, 96, 144, 384), unlit_parts=parts))
+    data = Data(replace(TINY, shapes=1), Sources(), torch.device("cpu"))
+    inputs = data.batch(data.pool.at(0), CLEAN, small, np.random.default_rng(0)).inputs
+    before, after = small(inputs), large.eval()(inputs)
+    assert torch.allclose(before.albedo, after.albedo, atol=1e-3)
+    assert (
+        torch.allclose(before.unlit_logit, after.unlit_logit, atol=0.01) if parts else not after.unlit_logit
+    )
+
+
+def test_the_unlit_head_can_learn_alone(tmp_path):
+    recipe = replace(TINY, unlit_only=True, model=replace(TINY.model, unlit_parts=8))
+    assert train(recipe, tmp_path, Sources())
+    torch.manual_seed(recipe.seed)
+    read_compact()  # as the trainer does, before it draws its own weights
+    before, after = Compact(recipe.model).state_dict(), read_compact(tmp_path).state_dict()
+    changed = {name.split(".")[0] for name in before if not before[name].half().equal(after[name].half())}
+    assert changed == {"unlit"}
+    with pytest.raises(UserError, match="unlit_parts"):
+        train(replace(TINY, unlit_only=True), tmp_path / "other", Sources())
+
+
 def test_training_learns_and_its_folder_works_as_a_model(tmp_path):
     recipe = tmp_path / "recipe.toml"
     recipe.write_text(

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import grid_sample, interpolate, normalize, pad, relu, softplus
+from torch.nn.functional import grid_sample, interpolate, layer_norm, normalize, pad, softplus
 
 from ..colour import from_log, to_log
 from ..tensors import constant, fused, rows_of
@@ -28,6 +28,7 @@ from .layers import (
     likeness_cues,
     zeroed,
 )
+from .unlit import UnlitHead
 
 METAL_KEYS, METERED_PIXELS = 768, 20_000
 METAL_REACH = (0.5, 0.12, 0.12, 0.5, 0.5, 0.5)
@@ -36,6 +37,8 @@ USUAL_PEAK, MOST_LIFT = 0.55, 3
 """Views whose highlights are dimmer than that are brightened, or gloss and metal would be missed."""
 LIFT_UNDONE = 0.75
 """The power of that gain which is taken out of the albedo again, since the object may well be dark."""
+UNLIT_FROM, UNLIT_SPAN = 2, 1.5
+"""The log odds over which a texture is kept as it is. Those of an evenly lit scan can pass 0."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class CompactConfig:
     pooling_heads: int = 2
     pooling_keys: int = 768
     gloss_rounds: int = 0  # further rounds, whose light has reflections
+    unlit_parts: int = 0  # that `UnlitHead` compares; 0 for no such head
 
 
 class Trunk(nn.Module):
@@ -124,7 +128,7 @@ class Round(nn.Module):
 
         level = log_albedo.mean(2, keepdim=True) / 2 + 1
         seen = torch.cat([normed, pooled.flatten(2) * 2, to_refit * 2, delit - log_albedo, level], 2)
-        features = features + self.update(relu(self.mix(seen)))
+        features = features + self.update(self.mix(seen).relu_())
         step, moves = self.step(features), torch.cat([pooled[..., :3], to_refit[:, :, None]], 2)
         grey_gate, tint_gate = (step[..., :-3, None] - self.shut).sigmoid().chunk(2, 2)
         grey = moves.mean(3, keepdim=True)
@@ -151,6 +155,8 @@ class Compact(nn.Module):
         self.maps = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU(), zeroed(nn.Linear(width, 11))
         )
+        seen = width + config.features + 3
+        self.unlit = UnlitHead(seen, config.widths[-1], config.unlit_parts) if config.unlit_parts else None
 
     @property
     def traits(self) -> Traits:
@@ -171,9 +177,10 @@ class Compact(nn.Module):
             features = (
                 self.lift(_sample(coarse.float(), inputs)) + self.lift_summary(summary.float())[:, None]
             )
-            return self._head(self.detail(features, rows_of(images.flatten(1, 3), inputs.pixel)), inputs)
+            own = rows_of(images.flatten(1, 3), inputs.pixel)
+            return self._head(self.detail(features, own), own, summary.float(), inputs)
 
-    def _head(self, features: Tensor, inputs: Inputs) -> Estimate:
+    def _head(self, features: Tensor, own: Tensor, summary: Tensor, inputs: Inputs) -> Estimate:
         shift, grey_gate, tint_gate = self.first(features).split([3, 1, 1], 2)
         grey = inputs.log_shading.mean(2, keepdim=True)
         shading = (0.7 + 0.3 * grey_gate) * grey + (0.3 + 0.3 * tint_gate) * (inputs.log_shading - grey)
@@ -190,6 +197,10 @@ class Compact(nn.Module):
         # A dielectric's reflection adds a grey veil, which no ratio removes: subtract it softly.
         log_albedo = log_albedo - softplus(2 * (veil - 4.6 - log_albedo)).clamp(max=4) / 2 + 0.3 * lift
         log_albedo = log_albedo + _mostly_grey(self.exposure(features.mean(1, keepdim=True)))
+        unlit = None
+        if self.unlit:
+            seen = [layer_norm(features, features.shape[2:]), own, inputs.log_colour - log_albedo]
+            unlit = self.unlit(seen, summary, log_albedo, inputs.place).expand_as(depth)
         return Estimate(
             albedo=from_log(log_albedo.clamp(max=1)),
             roughness=(roughness + 0.4).sigmoid(),
@@ -197,6 +208,7 @@ class Compact(nn.Module):
             irradiance=(inputs.log_shading + light).clamp(max=5).exp(),
             normal=normalize(inputs.camera_normal * 2 + normal + constant([0, 0, 0.1], normal), dim=2),
             depth=depth,
+            unlit_logit=unlit,
         )
 
     @torch.inference_mode()
@@ -215,9 +227,13 @@ class Compact(nn.Module):
             likeness_cues(to_log(maps.albedo), inputs.position)
             * maps.albedo.new_tensor(METAL_REACH).reciprocal()
         )
+        albedo = maps.albedo / gain**LIFT_UNDONE
+        if views.baked and maps.unlit_logit is not None:  # a photo is always lit, however evenly
+            sure = ((maps.unlit_logit - UNLIT_FROM) / UNLIT_SPAN).clamp(0, 1)
+            albedo = albedo.lerp(from_log(inputs.log_colour) / gain, sure)
         maps = replace(
             maps,
-            albedo=maps.albedo / gain**LIFT_UNDONE,
+            albedo=albedo,
             irradiance=None if maps.irradiance is None else maps.irradiance / gain ** (1 - LIFT_UNDONE),
             metal_logit=average_alike(likeness[:, None], maps.metal_logit[:, None, :METAL_KEYS])[:, 0],
         )

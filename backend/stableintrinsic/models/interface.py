@@ -53,6 +53,7 @@ class Estimate:
     normal: Tensor | None = None  # [N,3], in its view's frame
     depth: Tensor | None = None  # [N,1]
     residual: Tensor | None = None  # [N,3], linear: the colour that albedo times irradiance leaves over
+    unlit_logit: Tensor | None = None  # [N,1], the log odds that the colour is the albedo already
 
     def changed(self, change: Callable[[Tensor], Tensor]) -> "Estimate":
         """With `change` made to each map that there is."""

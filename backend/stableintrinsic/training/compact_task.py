@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from ..errors import UserError
 from ..models.checkpoint import read_compact, save_model
 from ..models.compact import Compact
 from ..models.loading import loading, model_folder
@@ -33,13 +34,19 @@ class CompactTask:
             self.model = read_compact(run)  # it may have begun from an earlier release's network
         else:
             self.model = grown(self.guide, recipe.model if recipe.grow else self.guide.config)
+        self.learner: nn.Module = self.model
+        if recipe.unlit_only:
+            if not self.model.unlit:
+                raise UserError("unlit_only needs a model with unlit_parts. Set those under [model].")
+            self.model.requires_grad_(False)
+            self.learner = self.model.unlit.requires_grad_()
         self.config, self._shown = asdict(self.model.config), list[Tensor]()
 
     def begin(self, step: int, parts: range) -> None:
         self.feed = Feed(self.schedule, self.sources, self.device, self.guide.to(self.device), step, parts)
 
     def optimiser(self) -> torch.optim.Optimizer:
-        return MuonWithAdam(self.model, self.schedule.learning_rate, self.schedule.weight_decay)
+        return MuonWithAdam(self.learner, self.schedule.learning_rate, self.schedule.weight_decay)
 
     def rate(self, progress: float) -> float:
         return min(1, (1.02 - progress) / 0.7)

@@ -13,18 +13,20 @@ def grown(small: Compact, config: CompactConfig) -> Compact:
     """New inputs have no weight at first, new layers pass on what they are given, and widths are copies."""
     large, before = Compact(config), small.config
     weights, more = large.state_dict(), config.features - before.features
+    keeps_head = config.unlit_parts and not more  # it only reads the rest, which loses nothing without it
+    known = {k: v for k, v in small.state_dict().items() if keeps_head or not k.startswith("unlit.")}
     if (
         more < 0
         or any(getattr(before, key) != getattr(config, key) for key in _KEPT)
         or len(config.widths) != len(before.widths)
         or any(new % old for new, old in zip(config.widths, before.widths, strict=True))
-        or not small.state_dict().keys() <= weights.keys()
+        or not known.keys() <= weights.keys()
     ):
         raise UserError(
             "The recipe's model cannot grow from start_from. It may only have multiples of its widths, "
             "and more features, deep_levels, attention layers and rounds."
         )
-    for name, values in small.state_dict().items():
+    for name, values in known.items():
         if name.startswith(("trunk.down.0.0.", "detail.")) and values.ndim > 1:
             zeros = values.new_zeros(len(values), more, *values.shape[2:])
             values = torch.cat([values[:, : before.features], zeros, values[:, before.features :]], 1)

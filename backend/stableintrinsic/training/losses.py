@@ -33,7 +33,7 @@ def material_losses(estimate: Estimate, truth: Truth) -> dict[str, Tensor]:
     packed = torch.cat(
         [estimate.roughness - truth.roughness, estimate.metal_logit.sigmoid() - truth.metallic], 2
     )
-    return {
+    losses = {
         # The root makes each object count by its PSNR, so that hopeless ones do not drown the rest.
         "albedo": _root_mean_square(error) * 10,
         "albedo_gradient": gradient_matching(_steps(error)) * 12,
@@ -48,6 +48,10 @@ def material_losses(estimate: Estimate, truth: Truth) -> dict[str, Tensor]:
         "normal": (1 - (estimate.normal * truth.normal).sum(2)).mean() * 0.5,
         "depth": l1_loss(estimate.depth, truth.depth) * 0.1,
     }
+    if estimate.unlit_logit is not None:
+        unlit = (truth.irradiance == 1).flatten(1).all(1).float()
+        losses["unlit"] = binary_cross_entropy_with_logits(estimate.unlit_logit[:, 0, 0], unlit) * 0.3
+    return losses
 
 
 @torch.no_grad()

@@ -22,6 +22,7 @@ class Recipe(Schedule):
     validation_samples: int = 96
     start_from: str = ""  # "compact" or a model folder; its architecture replaces `model`
     grow: bool = False  # keep `model`, which adds to that architecture
+    unlit_only: bool = False  # train only the head that tells an unlit texture
     mix: Mix = field(default_factory=Mix)
     model: CompactConfig = field(default_factory=CompactConfig)
 
