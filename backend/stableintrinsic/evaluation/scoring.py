@@ -2,11 +2,13 @@
 
 import json
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
+from ..capture import Frame
 from ..colour import to_srgb
 from ..datasets.cases import Case, Shot
 from ..device import OnBestDevice
@@ -133,7 +135,7 @@ def _estimated(
     times.append(time.perf_counter())
     if raw:
         each = zip(photos.frames, photos.views, photos.samples, strict=True)
-        maps = (
+        maps: Iterator[tuple[Frame, torch.Tensor]] = (
             (f, Photo(f, asset, model.traits.view_px).as_estimated(view.mask, own.values))
             for f, view, own in each
         )
