@@ -119,8 +119,7 @@ class Solver(nn.Module):
 
     def render(self, rows: Tensor, used: Tensor) -> tuple[Tensor, Material]:
         """Some points' colours [n,L,3] in all their photos, with the albedo that suits the `used` ones."""
-        errors, counts = self.misfit.T
-        hold = self.prior.final_albedo + (self.membership @ (errors / (counts + 1e-3)) / BAD_MATCH).square()
+        hold = self.prior.final_albedo + (self.membership @ self._badness()).square()
         draws = map(self._draw, rows.split(POINTS_A_STEP))
         with torch.no_grad():
             found = [self._render(draw, used, hold[draw.rows, None, None]) for draw in draws]
@@ -131,6 +130,11 @@ class Solver(nn.Module):
         """In the `held` [V] photos, with the albedo that suits the others."""
         rows = torch.arange(0, len(self.albedo), 1 + len(self.albedo) // JUDGED_POINTS)
         return psnr_in(self.seen[rows], self.render(rows, ~held)[0], held)
+
+    def _badness(self) -> Tensor:
+        """Each material's error, over BAD_MATCH."""
+        errors, counts = self.misfit.T
+        return errors / (counts + 1e-3) / BAD_MATCH
 
     @torch.no_grad()
     def _draw(self, rows: Tensor) -> Draw:
@@ -242,11 +246,12 @@ class Solver(nn.Module):
     def _material_prior(self, rows: Tensor, surface: Tensor, change: Tensor) -> Tensor:
         shares = self.membership[rows]
         each = shares.T @ surface / (shares.sum(0)[:, None] + 1e-3)
+        maybe_metal = surface[:, 1].detach().maximum(shares @ (self._badness() - 1).clamp(0, 1)).mean()
         return (
             ((each - each[:, None]).square().sum(2) * self.kinship).sum() * self.prior.alike
             + change[:, 1].square().mean() * self.prior.metallic
             + change[:, 0].var() * self.prior.patchy
-            + self.tone.loss() * (self.prior.tone + self.prior.metal_tone * surface[:, 1].detach().mean())
+            + self.tone.loss() * (self.prior.tone + self.prior.metal_tone * maybe_metal)
         )
 
     def _gloss_prior(self, change: Tensor, doubt: Tensor) -> Tensor:
