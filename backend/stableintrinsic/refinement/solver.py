@@ -58,7 +58,7 @@ class Prior:
     sky_tint: float = 1e-6  # of the pattern of its colour
     tone: float = 7e-6  # of the camera's curve
     metal_tone: float = 5e-4  # more of that, since a false curve can hide how badly metal is matched
-    alike: float = 0.001  # of the differences in those two between materials that look alike
+    alike: float = 0.001  # of the differences in roughness and metal between materials that look alike
 
 
 @dataclass(frozen=True)
