@@ -13,11 +13,6 @@ Function = TypeVar("Function", bound=Callable)
 _fusing = False
 
 
-def constant(values: Any, like: Tensor) -> Tensor:
-    """`like.new_tensor(values)`, which would wait for all the work queued on a GPU."""
-    return torch.tensor(values, dtype=like.dtype).to(like.device, non_blocking=like.is_cuda)
-
-
 def rows_of(values: Tensor, rows: Tensor) -> Tensor:
     """The `rows` [...,n] of `values` [...,N,C]."""
     return values.gather(-2, rows[..., None].expand(*rows.shape, values.shape[-1]))
@@ -36,13 +31,17 @@ def dot(first: Tensor, second: Tensor) -> Tensor:
 
 @contextmanager
 def fusing(on: bool) -> Iterator[None]:
-    """Compile the `fused` functions called within. Each new shape of input takes seconds to compile."""
+    """Within it, `fused` functions are compiled and `replayed` ones recorded: seconds for each new shape."""
     global _fusing
     before, _fusing = _fusing, on
     try:
         yield
     finally:
         _fusing = before
+
+
+def is_fusing() -> bool:
+    return _fusing
 
 
 def fused(function: Function) -> Function:

@@ -5,14 +5,14 @@ head then injects each pixel's own detail, and in a few rounds refits the light 
 """
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import grid_sample, interpolate, layer_norm, normalize, pad, softplus
 
 from ..colour import from_log, to_log
-from ..tensors import constant, fused, rows_of
+from ..tensors import rows_of
 from .features import BASIC_FEATURES, MATTE_BASIS, Inputs, prepare
 from .interface import Estimate, Traits, Views
 from .layers import (
@@ -28,7 +28,7 @@ from .layers import (
     likeness_cues,
     zeroed,
 )
-from .unlit import UnlitHead
+from .parts import MOST_POINTS, PartRound, UnlitHead
 
 METAL_KEYS, METERED_PIXELS = 768, 20_000
 METAL_REACH = (0.5, 0.12, 0.12, 0.5, 0.5, 0.5)
@@ -58,6 +58,7 @@ class CompactConfig:
     pooling_heads: int = 2
     pooling_keys: int = 768
     gloss_rounds: int = 0  # further rounds, whose light has reflections
+    parts: int = 0  # that a `PartRound` judges before each of those; 0 for none
     unlit_parts: int = 0  # that `UnlitHead` compares; 0 for no such head
 
 
@@ -116,7 +117,6 @@ class Round(nn.Module):
         self.update = zeroed(nn.Linear(2 * width, width))
         self.step = zeroed(nn.Linear(width, 2 * (config.pooling_heads + 1) + 3))
 
-    @fused
     def forward(
         self, features: Tensor, log_albedo: Tensor, delit: Tensor, position: Tensor, basis: Tensor
     ) -> tuple[Tensor, Tensor]:
@@ -155,8 +155,11 @@ class Compact(nn.Module):
         self.maps = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU(), zeroed(nn.Linear(width, 11))
         )
-        seen = width + config.features + 3
-        self.unlit = UnlitHead(seen, config.widths[-1], config.unlit_parts) if config.unlit_parts else None
+        seen, summary = width + config.features + 3, config.widths[-1]
+        self.part_rounds = nn.ModuleList(
+            PartRound(width, seen, summary, config.parts) for _ in self.gloss_rounds if config.parts
+        )
+        self.unlit = UnlitHead(seen, summary, config.unlit_parts) if config.unlit_parts else None
 
     @property
     def traits(self) -> Traits:
@@ -188,7 +191,11 @@ class Compact(nn.Module):
         delit, matte = inputs.log_colour - grey, inputs.basis[..., :MATTE_BASIS]
         for step in self.rounds:
             features, log_albedo = step(features, log_albedo, delit, inputs.position, matte)
-        for step in self.gloss_rounds:
+        for judge, step in zip_longest(self.part_rounds, self.gloss_rounds):
+            if judge:
+                features = judge(
+                    features, [own, inputs.log_colour - log_albedo], summary, log_albedo, inputs.place
+                )
             features, log_albedo = step(features, log_albedo, delit, inputs.place, inputs.basis)
         roughness, metal, light, normal, depth, veil, lift = self.maps(features).split(
             [1, 1, 3, 3, 1, 1, 1], 2
@@ -199,14 +206,17 @@ class Compact(nn.Module):
         log_albedo = log_albedo + _mostly_grey(self.exposure(features.mean(1, keepdim=True)))
         unlit = None
         if self.unlit:
-            seen = [layer_norm(features, features.shape[2:]), own, inputs.log_colour - log_albedo]
+            normed = layer_norm(features[:, :MOST_POINTS], features.shape[2:])
+            seen = [normed, own, inputs.log_colour - log_albedo]
             unlit = self.unlit(seen, summary, log_albedo, inputs.place).expand_as(depth)
         return Estimate(
             albedo=from_log(log_albedo.clamp(max=1)),
             roughness=(roughness + 0.4).sigmoid(),
             metal_logit=metal * 2 - 1.5,
             irradiance=(inputs.log_shading + light).clamp(max=5).exp(),
-            normal=normalize(inputs.camera_normal * 2 + normal + constant([0, 0, 0.1], normal), dim=2),
+            normal=normalize(
+                inputs.camera_normal * 2 + normal + pad(torch.full_like(depth, 0.1), (2, 0)), dim=2
+            ),
             depth=depth,
             unlit_logit=unlit,
         )

@@ -111,8 +111,8 @@ class Data:
         staged = self.pool.at(step)
         captured = [c for c in self.captured if scans or not c.baked] or self.captured * (not staged)
         share = self.recipe.mix.captured if staged and captured else float(not staged)
-        kinds = (captured if rng.random() < share else staged for _ in range(count))
-        return [subjects[rng.integers(len(subjects))] for subjects in kinds]
+        subjects = captured if rng.random() < share else staged  # one kind, so that no tensor changes shape
+        return [subjects[index] for index in rng.integers(len(subjects), size=count)]
 
     def numbered(self, number: int, part: int, model: Callable[[Inputs], Estimate]) -> Batch:
         """A batch to train on. One of single photos has as many objects as others have views."""

@@ -10,13 +10,15 @@ from ..errors import UserError
 from ..models.checkpoint import read_compact, save_model
 from ..models.compact import Compact
 from ..models.loading import loading, model_folder
-from .batches import Sources
+from ..tensors import is_fusing
+from .batches import Batch, Sources
 from .feed import Feed
 from .growth import grown
 from .losses import material_losses
 from .optimiser import MuonWithAdam
 from .previews import SHEET_SIDE, write_preview, write_samples
 from .recipe import Recipe
+from .replay import replayed
 from .validation import validate
 
 
@@ -55,9 +57,27 @@ class CompactTask:
         batch = self.feed.at(step, part)
         if step % self.schedule.reuse == 0 and (room := SHEET_SIDE**2 - len(self._shown)):
             self._shown += batch.inputs.first_views()[:room]
-        with torch.autocast(self.device.type, torch.bfloat16, self.schedule.half_precision):
+        if model is not self.model or not is_fusing():  # several processes share gradients by `backward`
+            return self._losses(model, batch)
+        losses, gradient = self._with_gradient(batch)
+        weights = list(self.learner.parameters())
+        for weight, own in zip(weights, gradient.split([weight.numel() for weight in weights]), strict=True):
+            weight.grad = own.view_as(weight) if weight.grad is None else weight.grad + own.view_as(weight)
+        return losses
+
+    def _losses(self, model: nn.Module, batch: Batch) -> dict[str, Tensor]:
+        with torch.autocast(self.device.type, torch.bfloat16, self.schedule.half_precision, False):
             estimate = model(batch.inputs)
         return material_losses(estimate, batch.truth)
+
+    @replayed
+    def _with_gradient(self, batch: Batch) -> tuple[dict[str, Tensor], Tensor]:
+        losses = self._losses(self.model, batch)
+        total = torch.stack(list(losses.values())).sum() / self.schedule.accumulation
+        gradients = torch.autograd.grad(total, list(self.learner.parameters()))
+        return {name: term.detach() for name, term in losses.items()}, torch.cat(
+            [g.flatten() for g in gradients]
+        )
 
     def report(self, average: nn.Module, folder: Path) -> dict[str, float]:
         assert isinstance(average, Compact)

@@ -15,6 +15,7 @@ from ..models.interface import Estimate, Geometry, Views
 from ..tensors import fused, fusing, rows_of
 from .dice import Dice
 from .filters import halved
+from .replay import replayed
 from .samples import Samples, in_views
 from .scenes import KEY_LIGHTS, Mix
 
@@ -33,7 +34,7 @@ def fitted_views(samples: Samples, model: Callable[[Inputs], Estimate], mix: Mix
 
     def fit(steps: int, colour: Tensor, transfer_here: Tensor, key_here: Tensor) -> dict[str, Tensor]:
         both = torch.stack([pad(transfer_here, (0, KEY_LIGHTS)), torch.cat([transfer_here, key_here], 2)])
-        plain, sharp = fit_lights(both, colour.expand(2, -1, -1, -1), steps=steps)
+        plain, sharp = _fit_lights(both, colour.expand(2, -1, -1, -1), steps)
         shading = shading_of(transfer, sharp[:, :-KEY_LIGHTS]) + key @ sharp[:, -KEY_LIGHTS:]
         return {"lights": plain[:, :-KEY_LIGHTS].contiguous(), "shading": shading}
 
@@ -67,13 +68,23 @@ def fitted_views(samples: Samples, model: Callable[[Inputs], Estimate], mix: Mix
         Views(mask, halved(scene.colour, scene.mask), half_geometry, views.baked),
         dice.pixels(mask, count // 2),
     )
-    with fusing(False), torch.no_grad():
-        albedo = model(prepare(half, some, dice.each(samples.meshed))).albedo
+    albedo = _first_albedo(model, half, some, dice.each(samples.meshed))
     here = (rows_of(values, some) for values in (half_geometry.transfer, halved(key, scene.mask)))
     return replace(
         views,
         geometry=replace(geometry, **fit(60, light_under(rows_of(half.colour, some), albedo), *here)),
     )
+
+
+@replayed
+def _fit_lights(transfer: Tensor, colour: Tensor, steps: int) -> Tensor:
+    return fit_lights(transfer, colour, steps=steps)
+
+
+@replayed
+def _first_albedo(model: Callable[[Inputs], Estimate], views: Views, some: Tensor, meshed: Tensor) -> Tensor:
+    with fusing(False), torch.no_grad():
+        return model(prepare(views, some, meshed)).albedo
 
 
 @fused

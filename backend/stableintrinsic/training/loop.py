@@ -20,6 +20,8 @@ from .schedule import Schedule
 
 GPU_STEPS_UNWATCHED = 10
 """Reading the loss or the clock makes a GPU run dry, so it is done only this often."""
+MOST_FAILURES = 2
+"""Steps in a row that may be dropped for a gradient that is not finite. None may come just before a save."""
 
 
 class Task(Protocol):
@@ -42,7 +44,7 @@ class Task(Protocol):
         """The learning rate, as a share of the schedule's."""
 
     def losses(self, model: nn.Module, average: nn.Module, step: int, part: int) -> dict[str, Tensor]:
-        """The terms to add up, on one part of a step's batch."""
+        """The terms to add up, on one part of a step's batch; detached, if it has added their gradient."""
 
     def report(self, average: nn.Module, folder: Path) -> dict[str, float]:
         """Save the model for use, with anything to look at, and give its figures."""
@@ -59,6 +61,7 @@ class Run:
         first = accelerator.process_index * task.schedule.accumulation
         self.parts = range(first, first + task.schedule.accumulation)
         self.step, self.minutes = 0, 0.0
+        self.failures = torch.tensor(0, device=accelerator.device)  # steps in a row that were not finite
         self.history: list[dict[str, float]] = []
         if (folder / "state.pt").exists():
             self._resume(torch.load(folder / "state.pt", "cpu", weights_only=True))
@@ -79,6 +82,8 @@ class Run:
             self._report({})
         on_gpu = accelerator.device.type == "cuda"
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.benchmark = on_gpu
+        if on_gpu:
+            torch.backends.cuda.preferred_linalg_library("cusolver")  # MAGMA cannot be recorded in a graph
         wrapped, totals = accelerator.prepare(self.model), Counter[str]()
         last_report, stopping, started = self.step, self.progress >= 1, None
         while not stopping:
@@ -89,15 +94,15 @@ class Run:
                 continue
 
             # Every process must agree, or they would stop at different steps. Setting up is not timed.
-            broken, now = not torch.stack(list(totals.values())).isfinite().all(), time.monotonic()  # type: ignore[arg-type]
-            mine = torch.tensor([now - (started or now), now > deadline, broken], device=accelerator.device)
-            seconds, late, broken = accelerator.reduce(mine, "mean").tolist()
-            if broken:
+            failures, now = int(self.failures), time.monotonic()
+            mine = torch.tensor([now - (started or now), now > deadline, failures], device=accelerator.device)
+            seconds, late, failures = accelerator.reduce(mine, "mean").tolist()
+            self.minutes += seconds / 60
+            stopping = late > 0 or self.progress >= 1
+            if failures > (0 if stopping or due else MOST_FAILURES):
                 raise UserError(
                     f"The loss is not finite by step {self.step}. Lower learning_rate, and resume."
                 )
-            self.minutes += seconds / 60
-            stopping = late > 0 or self.progress >= 1
             if stopping or due:
                 if accelerator.is_main_process:
                     self._report(
@@ -114,9 +119,15 @@ class Run:
         for part in self.parts:
             with accelerator.no_sync(wrapped) if part != self.parts[-1] else nullcontext():
                 losses = self.task.losses(wrapped, self.average, self.step, part)
-                accelerator.backward(torch.stack(list(losses.values())).sum() / turns)
+                if (total := torch.stack(list(losses.values())).sum() / turns).requires_grad:
+                    accelerator.backward(total)
             terms.update({f"loss_{name}": value.detach() / turns for name, value in losses.items()})
-        gradient = accelerator.clip_grad_norm_(self.model.parameters(), schedule.gradient_limit)
+        weights = list(self.model.parameters())
+        gradient = accelerator.clip_grad_norm_(weights, schedule.gradient_limit)
+        self.failures = (self.failures + 1) * ~(gradient + total.detach()).isfinite()
+        for weight in weights:
+            if weight.grad is not None:
+                weight.grad.nan_to_num_(0, 0, 0)
         rate = min((self.step + 1) / max(schedule.warm_up_steps, 1), self.task.rate(self.progress))
         for group in self.optimiser.param_groups:
             group["lr"] = schedule.learning_rate * rate
@@ -125,9 +136,9 @@ class Run:
         if self.average is not self.model:
             with torch.no_grad():
                 share = max(1 - schedule.averaging, 10 / (self.step + 10))
-                torch._foreach_lerp_(list(self.average.parameters()), list(self.model.parameters()), share)
+                torch._foreach_lerp_(list(self.average.parameters()), weights, share)
         self.step += 1
-        return {**terms, "gradient": gradient}
+        return {name: value.nan_to_num(0, 0, 0) for name, value in {**terms, "gradient": gradient}.items()}
 
     def _report(self, means: dict[str, float]) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -42,7 +42,7 @@ def material_losses(estimate: Estimate, truth: Truth) -> dict[str, Tensor]:
         + _fading(scaled - scaled.mean(1, True), target - target.mean(1, True), 0.03) * 0.6,
         "exposure": _root_mean_square(albedo - target) * 2.5,
         "roughness": mse_loss(estimate.roughness, truth.roughness) * 6,
-        "metallic": binary_cross_entropy_with_logits(estimate.metal_logit, truth.metallic) * 0.6,
+        "metallic": binary_cross_entropy_with_logits(estimate.metal_logit, truth.metallic),
         "material_gradient": gradient_matching(_steps(packed)) * 0.5,
         "irradiance": l1_loss((estimate.irradiance + 0.02).log(), (truth.irradiance + 0.02).log()) * 0.15,
         "normal": (1 - (estimate.normal * truth.normal).sum(2)).mean() * 0.5,

@@ -9,6 +9,8 @@ from collections import defaultdict
 import torch
 from torch import Tensor, nn
 
+from .replay import replayed
+
 
 class MuonWithAdam(torch.optim.AdamW):
     def __init__(self, model: nn.Module, lr: float, weight_decay: float) -> None:
@@ -42,6 +44,7 @@ class MuonWithAdam(torch.optim.AdamW):
             weight.grad = None  # so that Adam passes over it
 
 
+@replayed
 def _orthogonalise(matrices: Tensor) -> Tensor:
     """Push the singular values towards 1 with Newton-Schulz steps."""
     tall = matrices.shape[1] > matrices.shape[2]

@@ -33,6 +33,8 @@ _GRIME = np.array([(0.16, 0.06, 0.025), (0.05, 0.04, 0.03), (0.3, 0.26, 0.2), (0
 _COATS, _OWN = 4, 3
 """An object has a base coat, two more on regions of it, and its own textures."""
 _PAINTS = 2000
+_ANODISED = 0.12
+"""The share of metals that have the colour of a paint."""
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,8 @@ class Painter:
             coat = torch.where(_region(spots, blotches[layer], dice) & wanted, layer + 1, coat)
         material, bump = _coated(self.bank, spots, coat, self._coats(dice), _hue_changes(dice))
         material = self._labelled(material, position, dice.which(np.where(repaint, 0.35, 0.06)), dice)
-        dirt = _plain(_GRIME[dice.rng.integers(len(_GRIME), size=dice.count)], (0.6, 0.95), 0, dice)
         dirty = dice.gate(np.where(repaint, 0.3, 0.04))
-        return material.lerp(dirt, (grime * 0.8 - dice.uniform(0, 1)).clamp(0, 0.9) * dirty), bump
+        return material.lerp(_dirt(dice), (grime * 0.8 - dice.uniform(0, 1)).clamp(0, 0.9) * dirty), bump
 
     def weathered(self, material: Tensor, position: Tensor, which: np.ndarray, dice: Dice) -> Tensor:
         """Steel under the paint: it shows through chips, and rusts round them."""
@@ -92,10 +93,22 @@ class Painter:
         )
         return material.lerp(rust, rusty).lerp(steel, (wear * 8).clamp(0, 1) * dice.gate(which * 0.65))
 
+    def soiled(
+        self, material: Tensor, spots: Spots, visible: Tensor, which: np.ndarray, dice: Dice
+    ) -> Tensor:
+        """Dirt that follows the shape as light does: it gathers in hollows, or settles on top."""
+        if not which.any():
+            return material
+        hidden = 1 - visible.sum(2, keepdim=True) * (2 / visible.shape[2])
+        gathered = (hidden * 3).lerp(spots.normal[..., 2:] * 1.3, dice.gate(0.35))
+        broad, fine = dice.noise(spots.position, (2, 8), (12, 35)).split(1, 2)
+        amount = (gathered + (broad + fine) * dice.uniform(0.1, 0.4) - dice.uniform(0.2, 1)).clamp(0, 1)
+        return material.lerp(_dirt(dice), amount * dice.uniform(0.3, 0.9) * dice.each(which))
+
     def _coats(self, dice: Dice) -> Tensor:
         """The settings [B,_COATS,20] that `_coated` takes apart."""
         rng, size = dice.rng, (dice.count, _COATS)
-        kind = rng.choice(["swatch", "lent", "paint", "metal"], size, p=[0.32, 0.23, 0.3, 0.15])
+        kind = rng.choice(["swatch", "lent", "paint", "metal"], size, p=[0.3, 0.23, 0.28, 0.19])
         kind[:, _OWN] = "own"
         own, lent = kind == "own", (kind == "lent") & (len(self.lent) > 0)
         textured = len(self.swatches) > 0
@@ -105,7 +118,8 @@ class Painter:
 
         metal = kind == "metal"
         colour = self.paints[rng.integers(_PAINTS, size=size)]
-        colour[metal] = rng.choice(_METALS, metal.sum()) * rng.uniform(0.3, 1.05, (metal.sum(), 1))
+        bare = metal & (rng.random(size) >= _ANODISED)
+        colour[bare] = rng.choice(_METALS, bare.sum()) * rng.uniform(0.25, 1.05, (bare.sum(), 1))
         wear, means = rng.random(size) ** 2 * 0.6 * textured, self.bank.means[texture]
         by_uv = own | (lent & (rng.random(size) < 0.6))
         columns = [
@@ -123,7 +137,7 @@ class Painter:
             np.select([own, plain], [rng.uniform(0.5, 1.2, size), wear * 0.7], rng.random(size)),
             np.where(plain, 1, rng.uniform(0.68, 1.1, size)),
             np.exp(rng.normal(0, 0.05, (*size, 3))),
-            rng.normal(0, 0.06, size),
+            rng.normal(0, 0.09, size),
         ]
         return dice.put(np.dstack(columns).astype(float))
 
@@ -185,6 +199,10 @@ def _printed(
 
 def _plain(albedo: np.ndarray, roughness: tuple[float, float], metallic: float, dice: Dice) -> Tensor:
     return dice.put(np.c_[albedo, dice.rng.uniform(*roughness, dice.count), [metallic] * dice.count][:, None])
+
+
+def _dirt(dice: Dice) -> Tensor:
+    return _plain(_GRIME[dice.rng.integers(len(_GRIME), size=dice.count)], (0.6, 0.95), 0, dice)
 
 
 def _hue_changes(dice: Dice) -> Tensor:

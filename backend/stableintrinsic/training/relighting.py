@@ -40,6 +40,7 @@ class Relighter:
         spots, mask = Spots(*(staged[field.name] for field in fields(Spots))), staged["mask"]
         material, bump = self.painter.paint(spots, dice.which(mix.repainted), dice)
         material = self.painter.weathered(material, spots.position, dice.which(mix.weathered), dice)
+        material = self.painter.soiled(material, spots, staged["visible"], dice.which(mix.soiled), dice)
         normal = normalize(spots.normal + bump, dim=2)
         eyes = staged["poses"][:, :, :3, 3].repeat_interleave(mask[0, 0].numel(), 1)
         observer = normalize(pad(eyes, (0, 0, PATCHES, 0)) - spots.position, dim=2)

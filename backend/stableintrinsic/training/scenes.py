@@ -16,6 +16,7 @@ class Mix:
     baked: float = 0.45
     repainted: float = 0.4
     weathered: float = 0.12
+    soiled: float = 0.08
     flash: float = 0.04
     spotlit: float = 0.06
     relit: float = 0.08
