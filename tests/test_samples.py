@@ -1,6 +1,7 @@
 """Properties of the data engine's samples."""
 
 from dataclasses import fields, replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -62,6 +63,16 @@ def test_a_flash_lights_what_faces_the_camera(data):
         return np.corrcoef(truth.normal[:, 2], truth.irradiance.mean(1))[0, 1]
 
     assert np.mean([follows_the_eye(seed, 1) - follows_the_eye(seed, 0) for seed in range(8)]) > 0.3
+
+
+def test_dirt_gathers_in_hollows_and_on_top(data):
+    count, dice = 200, Dice(np.random.default_rng(0), 200, torch.device("cpu"))
+    normal = torch.tensor([[1.0, 0, 0], [1, 0, 0], [0, 0, 1]]).expand(count, -1, -1)
+    visible = (torch.arange(64) < torch.tensor([[32], [12], [32]])).expand(count, -1, -1)
+    spots, white = SimpleNamespace(position=normal * 0, normal=normal), torch.ones(count, 3, 5)
+    soiled = data.painter.soiled(white, spots, visible, np.arange(count) > 0, dice)
+    wall, hollow, top = (1 - soiled[..., 0]).mean(0)
+    assert min(hollow, top) > wall + 0.05 and soiled[0].equal(white[0])
 
 
 def test_one_view_and_backgrounds_arrive_as_single_photos_do(data):

@@ -14,7 +14,7 @@ from stableintrinsic.cli import main
 from stableintrinsic.errors import UserError
 from stableintrinsic.models.checkpoint import read_compact, save_model
 from stableintrinsic.models.compact import Compact
-from stableintrinsic.training import feed
+from stableintrinsic.training import compact_task, feed
 from stableintrinsic.training.assets import _blender_uv
 from stableintrinsic.training.batches import Data, Sources
 from stableintrinsic.training.growth import grown
@@ -65,11 +65,11 @@ def test_batches_are_the_same_from_a_worker_or_after_a_stop_and_each_serves_as_o
 
 def test_a_grown_network_starts_with_the_answers_of_the_small_one():
     torch.manual_seed(0)
-    small = Compact(TINY.model)
+    small = Compact(replace(TINY.model, gloss_rounds=1, parts=8, unlit_parts=8))
     for weight in small.parameters():
         weight.data += torch.randn_like(weight) * 0.05
     config = replace(
-        TINY.model, widths=(24, 36, 48, 48), features=40, deep_levels=(1,), fine_attention_layers=1
+        small.config, widths=(24, 36, 48, 48), features=40, deep_levels=(1,), fine_attention_layers=1
     )
     data = Data(replace(TINY, shapes=1), Sources(), torch.device("cpu"))
     inputs = data.batch(data.pool.at(0), CLEAN, small, np.random.default_rng(0)).inputs
@@ -77,14 +77,16 @@ def test_a_grown_network_starts_with_the_answers_of_the_small_one():
     assert before.roughness.std() > 0.002
     assert torch.allclose(before.albedo, after.albedo, atol=1e-4)
     assert torch.allclose(before.roughness, after.roughness, atol=1e-4)
+    assert torch.allclose(before.unlit_logit, after.unlit_logit, atol=1e-4)
     with pytest.raises(UserError, match="cannot grow"):
-        grown(small, replace(TINY.model, widths=(18, 12, 24, 24)))
+        grown(small, replace(small.config, widths=(18, 12, 24, 24)))
 
 
 @pytest.mark.parametrize("parts", [0, 64])
 def test_the_bundled_network_grows_with_or_without_its_unlit_head(parts):
     small = read_compact()
-    large = grown(small, replace(small.config, widths=(48, 96, 144, 384), unlit_parts=parts))
+    wider = (*small.config.widths[:-1], 2 * small.config.widths[-1])
+    large = grown(small, replace(small.config, widths=wider, unlit_parts=parts))
     data = Data(replace(TINY, shapes=1), Sources(), torch.device("cpu"))
     inputs = data.batch(data.pool.at(0), CLEAN, small, np.random.default_rng(0)).inputs
     before, after = small(inputs), large.eval()(inputs)
@@ -126,6 +128,17 @@ def test_a_diverging_run_stops_before_it_saves(tmp_path):
     with pytest.raises(UserError, match="not finite"):
         train(replace(TINY, learning_rate=1e30), tmp_path / "run", Sources())
     assert not (tmp_path / "run").exists()
+
+
+def test_one_bad_batch_is_dropped_and_the_run_goes_on(tmp_path, monkeypatch):
+    factors = iter([1, torch.nan, 1, 1])
+
+    def spoiled(estimate, truth):
+        return {"all": sum(material_losses(estimate, truth).values()) * next(factors)}
+
+    monkeypatch.setattr(compact_task, "material_losses", spoiled)
+    assert train(TINY, tmp_path, Sources())
+    assert all(weight.isfinite().all() for weight in read_compact(tmp_path).parameters())
 
 
 def test_a_pack_keeps_shape_and_paint_and_feeds_the_gpu_recipe(empty_scene, tmp_path):

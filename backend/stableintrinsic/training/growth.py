@@ -13,8 +13,8 @@ def grown(small: Compact, config: CompactConfig) -> Compact:
     """New inputs have no weight at first, new layers pass on what they are given, and widths are copies."""
     large, before = Compact(config), small.config
     weights, more = large.state_dict(), config.features - before.features
-    keeps_head = config.unlit_parts and not more  # it only reads the rest, which loses nothing without it
-    known = {k: v for k, v in small.state_dict().items() if keeps_head or not k.startswith("unlit.")}
+    # The unlit head only reads the rest, which loses nothing without it.
+    known = {k: v for k, v in small.state_dict().items() if config.unlit_parts or not k.startswith("unlit.")}
     if (
         more < 0
         or any(getattr(before, key) != getattr(config, key) for key in _KEPT)
@@ -27,9 +27,10 @@ def grown(small: Compact, config: CompactConfig) -> Compact:
             "and more features, deep_levels, attention layers and rounds."
         )
     for name, values in known.items():
-        if name.startswith(("trunk.down.0.0.", "detail.")) and values.ndim > 1:
+        if values.ndim > 1 and (name.startswith(("trunk.down.0.0.", "detail.")) or ".own." in name):
+            end = before.features + before.head_width * (".own." in name)
             zeros = values.new_zeros(len(values), more, *values.shape[2:])
-            values = torch.cat([values[:, : before.features], zeros, values[:, before.features :]], 1)
+            values = torch.cat([values[:, :end], zeros, values[:, end:]], 1)
         shape = weights[name].shape
         weights[name] = values if values.shape == shape else _widened(name, values, shape)
     large.load_state_dict(weights)

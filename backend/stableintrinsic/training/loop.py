@@ -122,7 +122,7 @@ class Run:
                 if (total := torch.stack(list(losses.values())).sum() / turns).requires_grad:
                     accelerator.backward(total)
             terms.update({f"loss_{name}": value.detach() / turns for name, value in losses.items()})
-        weights = list(self.model.parameters())
+        weights = list[Tensor](self.model.parameters())
         gradient = accelerator.clip_grad_norm_(weights, schedule.gradient_limit)
         self.failures = (self.failures + 1) * ~(gradient + total.detach()).isfinite()
         for weight in weights:
