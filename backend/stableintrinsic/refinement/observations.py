@@ -14,7 +14,7 @@ from ..geometry.surface import Points, Surface
 from ..lighting.shader import diffuse_transfer, gather_light, mirror, mirrored_paths, split_sky
 from ..parallel import spans
 from ..texture.carry import places_on
-from ..texture.highlights import MARGIN
+from ..texture.highlights import brightest_paint
 from ..texture.photos import Projector
 
 DIRECTIONS = 512
@@ -78,7 +78,7 @@ def observe(surface: Surface, points: Points, projectors: Iterable[Projector]) -
 
 def _fused(estimates: Tensor, weight: Tensor) -> Tensor:
     """The mean [P,5] of each point's estimates [P,L,5], without the highlights that some of them kept."""
-    ceiling = estimates[..., :3].where(weight > 0, torch.nan).nanmedian(1, keepdim=True).values + MARGIN
+    ceiling = brightest_paint(estimates[..., :3].where(weight > 0, torch.nan), 1)[:, None]
     mended = torch.cat([estimates[..., :3].minimum(ceiling), estimates[..., 3:]], 2)
     return (mended * weight**2).sum(1) / weight.square().sum(1)
 

@@ -24,6 +24,11 @@ def witness(photo: Photo, correction: Correction) -> Projector:
     )
 
 
+def brightest_paint(seen: Tensor, axis: int) -> Tensor:
+    """The most that a log albedo may be, from the photos along `axis`. NaN is for one that did not see it."""
+    return seen.nanmedian(axis).values.nan_to_num(torch.inf) + MARGIN
+
+
 def without_highlights(correction: Correction, witnesses: list[Projector]) -> Correction:
     if not witnesses or correction.place is None:
         return correction
@@ -31,9 +36,8 @@ def without_highlights(correction: Correction, witnesses: list[Projector]) -> Co
     for index, other in enumerate(witnesses):
         rows, values, weight = other.project(correction.place, "bilinear")
         seen[rows, :, index] = values.where(weight > LEAST_WEIGHT, torch.nan)
-    ceiling: Tensor = seen.nanmedian(2).values.nan_to_num(torch.inf) + MARGIN
     values = correction.values.clone()
     own = values[correction.solid]
-    own[:, :3] = torch.minimum(own[:, :3], ceiling - correction.log_colour)
+    own[:, :3] = torch.minimum(own[:, :3], brightest_paint(seen, 2) - correction.log_colour)
     values[correction.solid] = own
     return replace(correction, values=values)

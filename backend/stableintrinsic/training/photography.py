@@ -46,7 +46,7 @@ def uneven_exposure(scene: Scene, baked: np.ndarray, dice: Dice) -> Tensor:
 def record(colour: Tensor, dice: Dice) -> Tensor:
     """What a camera keeps: an optional tone curve, noise, clipping and eight bits."""
     grain = dice.like((*colour.shape[:2], 1)) * dice.uniform(0, 1).square() * 0.016
-    return _recorded(colour, dice.gate(0.2), dice.uniform(0.95, 1.2), grain)
+    return _recorded(colour, dice.gate(0.3), dice.uniform(0.95, 1.2), grain)
 
 
 @fused
