@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
-from scipy.spatial import cKDTree
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -13,18 +12,15 @@ from ..geometry.cameras import sphere_directions
 from ..geometry.surface import Points, Surface
 from ..lighting.shader import diffuse_transfer, gather_light, mirror, mirrored_paths, split_sky
 from ..parallel import spans
-from ..tensors import dot
 from ..texture.carry import places_on
 from ..texture.highlights import brightest_paint
 from ..texture.photos import Projector
+from .bounce import POINTS_AT_ONCE, patch_radiance, trace
 
 DIRECTIONS = 512
 LOOKS = 10
 """The most photos that are kept for a point, so that memory does not grow with their number."""
 LEAST_WEIGHT = 0.03
-_GRID = 24
-_FACING = 0.12
-"""The distance, in radii of the object, that a unit difference in normal counts as."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +69,7 @@ def observe(surface: Surface, points: Points, projectors: Iterable[Projector]) -
     points, estimate, colour = points[seen], _fused(estimates, weight), from_log(log_colour) * (weight > 0)
     to_eye = to_eye.where(weight > 0, points.normal[:, None])
     glow = (colour * weight).sum(1) / weight.sum(1)
-    light = _light_paths(surface, points, to_eye, estimate[:, 3:4], glow)
+    light = _light_paths(surface, points, to_eye, estimate, glow)
     return Observations(
         place[seen], points.normal[:, None], estimate, colour, weight, photo[..., 0].long(), to_eye, *light
     )
@@ -87,51 +83,17 @@ def _fused(estimates: Tensor, weight: Tensor) -> Tensor:
 
 
 def _light_paths(
-    surface: Surface, points: Points, to_eye: Tensor, roughness: Tensor, glow: Tensor
+    surface: Surface, points: Points, to_eye: Tensor, estimate: Tensor, glow: Tensor
 ) -> list[Tensor]:
-    """The photos say how bright the object is, so its bounce light is known and needs no solving."""
-    directions, parts = sphere_directions(DIRECTIONS), spans(len(roughness), 2048)
-    traced = [_paths(surface, points[span], directions) for span in parts]
-    table, found = split_sky(_radiance(traced, points, glow), DIRECTIONS), []
-    for span, paths in zip(parts, traced, strict=True):
-        normal = points.normal[span]
+    """The last three columns of `Observations`."""
+    directions, found = sphere_directions(DIRECTIONS), []
+    traced = trace(surface, points, directions)
+    radiance = patch_radiance(surface, points, directions, traced, glow, from_log(estimate[:, :3]))
+    table = split_sky(radiance, DIRECTIONS)
+    for span in spans(len(traced), POINTS_AT_ONCE):
+        paths, normal, roughness = traced[span], points.normal[span], estimate[span, 3:4]
         cosines, reflected = diffuse_transfer(normal, directions), mirror(to_eye[span], normal[:, None])
-        mirrored = [
-            mirrored_paths(look, roughness[span], paths, directions, table) for look in reflected.unbind(1)
-        ]
+        mirrored = [mirrored_paths(look, roughness, paths, directions, table) for look in reflected.unbind(1)]
         bounce = gather_light(paths, cosines, table)[:, None, :3]
         found.append([cosines * (paths < DIRECTIONS), bounce, torch.stack(mirrored, 1)])
     return [torch.cat(column) for column in zip(*found, strict=True)]
-
-
-def _paths(surface: Surface, points: Points, directions: Tensor) -> Tensor:
-    """For each point and direction, that direction's own number if it is open, or else the patch met."""
-    way, point = (directions @ points.face_normal.T > 0).nonzero(as_tuple=True)
-    rays = directions.index_select(0, way)
-    hits = surface.caster.cast(points.ray_origin.index_select(0, point), rays)
-    met, paths = hits.face >= 0, _patch_at(points.position, points.normal)[:, None].repeat(1, DIRECTIONS)
-    hits, rays = hits[met], rays[met]
-    across = surface.area_vectors.index_select(0, hits.face)
-    patches = _patch_at(hits.interpolate(surface.triangles), across * -dot(across, rays).sign())
-    paths[point, way] = way.int().masked_scatter(met, patches)
-    return paths
-
-
-def _patch_at(position: Tensor, normal: Tensor) -> Tensor:
-    """A patch is what faces one way in one cell of a grid. A jug's wall is brighter outside than in."""
-    cell = ((position + 1) / 2 * _GRID).long().clamp(0, _GRID - 1)
-    side = torch.cat([normal, -normal], 1).argmax(1)
-    return (DIRECTIONS + ((cell[:, 0] * _GRID + cell[:, 1]) * _GRID + cell[:, 2]) * 6 + side).int()
-
-
-def _radiance(traced: list[Tensor], points: Points, glow: Tensor) -> Tensor:
-    """Of each patch that any path meets: the mean `glow` of the nearest points that face its way."""
-    radiance = torch.zeros(DIRECTIONS + 6 * _GRID**3, 3)
-    counts = sum(paths.flatten().bincount(minlength=len(radiance)) for paths in traced)
-    met = counts[DIRECTIONS:].nonzero()[:, 0]
-    *cell, side = torch.unravel_index(met, (_GRID, _GRID, _GRID, 6))
-    centre, sides = (torch.stack(cell, 1) + 0.5) / _GRID * 2 - 1, torch.cat([torch.eye(3), -torch.eye(3)])
-    tree = cKDTree(torch.cat([points.position, points.normal * _FACING], 1).numpy())
-    nearest = tree.query(torch.cat([centre, sides[side] * _FACING], 1).numpy(), [1, 2, 3, 4], eps=0.5)[1]
-    radiance[DIRECTIONS + met] = glow[nearest.clip(max=len(glow) - 1)].mean(1)
-    return radiance
