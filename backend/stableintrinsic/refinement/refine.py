@@ -60,14 +60,14 @@ def refine(photos: PhotoSet, progress: Callable[[float], None], prior: Prior = P
     with torch.inference_mode(False), torch.enable_grad():
         solver = Solver(seen[torch.arange(len(seen.place))], count, prior)  # a copy that may enter gradients
 
-        def stage(steps: int, used: Tensor, rate: float, share: float) -> None:
+        def stage(steps: int, used: Tensor, rate: float, share: float, widening: float = 1) -> None:
             progress(share)
-            solver.fit(steps, used, rate)
+            solver.fit(steps, used, rate, widening)
 
         stage(80, ~held, 0.12, 0.3)
         before, light = solver.held_back_psnr(held), solver.radiance.detach()
         solver.free = True
-        stage(160, ~held, 0.15, 0.45)
+        stage(160, ~held, 0.15, 0.45, widening=6)
         solver.decided = True
         stage(40, ~held, 0.05, 0.75)
         labels = [photos.frames[n].label for n in held.nonzero()[:, 0]]

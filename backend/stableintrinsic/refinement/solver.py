@@ -106,15 +106,18 @@ class Solver(nn.Module):
         log = log - _log_gain(self.repaint[:1]) * self.free  # so that the two can trade at no cost
         return log.clamp(max=12).exp() * self.level
 
-    def fit(self, steps: int, used: Tensor, rate: float) -> None:
-        """On the photos that are `used` [V]. Materials stay the estimator's until it is `free`."""
+    def fit(self, steps: int, used: Tensor, rate: float, widening: float = 1) -> None:
+        """On the photos that are `used` [V]. Materials stay the estimator's until it is `free`.
+
+        The tolerance starts out `widening` times as large. Missed metal would else pass for outliers.
+        """
         optimiser = torch.optim.Adam(self.parameters(), rate, (0.8, 0.97))
         for step in range(steps):
             optimiser.param_groups[0]["lr"] = rate * min(1, 2.1 - 2 * step / steps)
             if step % STEPS_A_DRAW == 0:
                 draw = self._draw(torch.randint(len(self.albedo), (POINTS_A_STEP,), generator=self.chance))
             optimiser.zero_grad()
-            self._loss(draw, used).backward()
+            self._loss(draw, used, TOLERANCE * widening ** max(0, 1 - 1.5 * step / steps)).backward()
             optimiser.step()
 
     def render(self, rows: Tensor, used: Tensor) -> tuple[Tensor, Material]:
@@ -207,12 +210,13 @@ class Solver(nn.Module):
             trust = weight * srgb_slope((colour + light) / 2) ** 2 / (1 + error / TOLERANCE**2).sqrt()
         return solved(trust)
 
-    def _loss(self, draw: Draw, used: Tensor) -> Tensor:
+    def _loss(self, draw: Draw, used: Tensor, tolerance: float) -> Tensor:
         rows, seen = draw.rows, draw.seen
         colour, material = self._render(draw, used, self.prior.albedo)
         error = squared_error(colour, seen.colour)
         shares = photo_shares(seen, used)
-        photos = (TOLERANCE**2 * (error / TOLERANCE**2).log1p() * shares).sum(1).mean()
+        usual, wide = ((t**2 * (error / t**2).log1p() * shares).sum(1).mean() for t in (TOLERANCE, tolerance))
+        photos = wide * (usual / (wide + 1e-12)).detach()  # so that the priors count the same throughout
         squares, weight = (error.detach() * shares).sum(1), shares.sum(1)
         self.misfit.lerp_(self.membership[rows].T @ torch.cat([(squares * weight).sqrt(), weight], 1), 0.03)
         mottle = (
