@@ -1,12 +1,12 @@
-"""Sets up, tests and packages the project. Needs only Python 3.11, which Blender's module asks for."""
+"""Sets up, tests and packages the project. Needs only Python."""
 
 import argparse
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import tomllib
-import venv
 import zipfile
 from pathlib import Path
 
@@ -34,6 +34,10 @@ def python_in(environment: Path) -> Path:
 PYTHON = python_in(VENV)
 
 
+def find_python(version: str) -> str | None:
+    return sys.executable if sys.version.startswith(f"{version}.") else shutil.which(f"python{version}")
+
+
 def run(*arguments: str) -> None:
     if code := subprocess.run([str(PYTHON), *arguments], cwd=ROOT).returncode:
         sys.exit(code)
@@ -44,11 +48,11 @@ def set_up() -> None:
     stamp, wanted = VENV / "installed", hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
     if stamp.exists() and stamp.read_text() == wanted:
         return
-    if sys.version_info[:2] != (3, 11):
-        sys.exit("Blender's module needs Python 3.11. Run this with python3.11.")
+    if not (base := find_python(version := (ROOT / ".python-version").read_text().strip())):
+        sys.exit(f"Blender's module needs Python {version}. Install it, or run this with it.")
     print("Installing torch, bpy and the rest into .venv", flush=True)
-    venv.create(VENV, with_pip=True)
-    run("-m", "pip", "install", "--quiet", "--editable", ".[dev]")
+    subprocess.run([base, "-m", "venv", "--clear", VENV], cwd=ROOT, check=True)
+    run("-m", "pip", "install", "--quiet", "--no-compile", "--editable", ".[dev]")
     stamp.write_text(wanted)
 
 

@@ -19,7 +19,7 @@ from .process import Child
 from .torch_builds import Build
 from .worker import backend
 
-TORCH = "torch>=2.5,<2.14"
+TORCH = "torch>=2.5,<2.17"
 """The releases that the backend has been tested with end here."""
 LONGEST_WINDOWS_FOLDER = 259 - len("/Lib/site-packages/") - 170  # torch's longest path
 _MARK = "made-by-stableintrinsic"

@@ -25,7 +25,7 @@ HELD_SHAPES = 2
 
 def numbered(models: list[Model]) -> list[Model]:
     """The models, with their faces naming a texture by its place among those of all the models."""
-    starts = np.cumsum([0] + [len(model.textures) for model in models])
+    starts = np.cumsum([0] + [len(model.textures) for model in models]).tolist()
     return [
         replace(m, face_texture=m.face_texture + n, textures=[]) for m, n in zip(models, starts, strict=False)
     ]

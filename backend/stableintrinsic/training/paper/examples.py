@@ -30,7 +30,7 @@ class Examples(Dataset):
         An error is returned, since one raised in a worker would arrive wrapped in its traceback.
         """
         rng = np.random.default_rng(key)
-        entry = self.entries[rng.integers(len(self.entries))]
+        entry = self.entries[int(rng.integers(len(self.entries)))]
         try:
             with entry.named():
                 views = entry.reader.shots(entry.reader.root / entry.name)

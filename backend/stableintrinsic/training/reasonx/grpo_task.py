@@ -116,7 +116,7 @@ class GrpoTask:
         guide = self._guide(number) if stage.guided else None
         pairs = some_pairs(picture, modality, stage.pairs, rng, guide)
         answers = self.judge.answers(picture, modality, pairs)
-        answers = answers[rng.permutation(len(pairs))] if stage.shuffled else answers
+        answers = answers[rng.permutation(len(pairs)).tolist()] if stage.shuffled else answers
         return judged(picture, modality, pairs, answers, rng)
 
     @cached_property

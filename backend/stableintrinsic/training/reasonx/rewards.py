@@ -46,7 +46,7 @@ def consistent(picture: Picture, rng: np.random.Generator) -> Reward:
     row, column = (picture.mask.nonzero()[rng.integers(len(picture.colour))] % stride).tolist()
     grid = numbers[row::stride, column::stride]
     cells = (grid >= 0).nonzero()
-    cells = cells[rng.permutation(len(cells))]
+    cells = cells[rng.permutation(len(cells)).tolist()]
     used = torch.zeros(len(cells), READINGS, dtype=torch.bool)
     used[:, NORMAL] = used[:, NEARNESS] = True
     return Reward(grid[cells[:, 0], cells[:, 1]], used, partial(depth_normal_reward, cells))
