@@ -15,8 +15,8 @@ from scenes import ball, image_of, new_image, photograph, textured, two_tone
 from stableintrinsic import UserError, estimate
 from stableintrinsic.catalogue import COMPLETE, download_folder
 from stableintrinsic.colour import to_linear
+from stableintrinsic.diffusion import lean, winograd
 from stableintrinsic.diffusion.latent import LatentEstimator
-from stableintrinsic.diffusion.lean import make_lean
 from stableintrinsic.diffusion.multi_view import MultiViewUNet, poses_of
 from stableintrinsic.models.interface import decide_metal
 from stableintrinsic.models.loading import load_estimator
@@ -150,18 +150,27 @@ def test_a_pickle_that_would_run_code_and_a_missing_weight_are_refused(tmp_path)
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("winograd", [False, True])
+@pytest.mark.parametrize("seed", range(8))
+def test_winograds_convolution_is_the_plain_one_at_any_size(seed, monkeypatch):
+    monkeypatch.setattr(winograd, "_TILES_IN_CACHE", 12)
+    torch.manual_seed(seed)
+    count, before, after, height, width = (int(torch.randint(1, most, ())) for most in (4, 9, 9, 40, 40))
+    features, weight = torch.randn(count, before, height, width), torch.randn(after, before, 3, 3)
+    bias = torch.randn(after) if seed % 2 else None
+    plain = torch.nn.functional.conv2d(features, weight, bias, padding=1)
+    assert torch.allclose(winograd.convolved(features, weight, bias), plain, atol=2e-4)
+
+
 @pytest.mark.parametrize("size", [(16, 16), (36, 44)])
-def test_a_lean_vae_gives_what_diffusers_own_does(size, winograd, monkeypatch):
-    if not winograd:
-        monkeypatch.setattr(torch.backends.nnpack, "is_available", lambda: False)
-    elif not torch.backends.nnpack.is_available():
-        pytest.skip("this torch has no NNPACK")
+@torch.no_grad()
+def test_a_lean_vae_gives_what_diffusers_own_does(size, monkeypatch):
+    monkeypatch.setattr(lean, "_LEAST_WINOGRAD_PIXELS", 200)
+    monkeypatch.setattr(lean, "_LEAST_WINOGRAD_CHANNELS", 16)
     torch.manual_seed(0)
     blocks = {"down_block_types": ["DownEncoderBlock2D"] * 3, "up_block_types": ["UpDecoderBlock2D"] * 3}
     vae = AutoencoderKL(block_out_channels=(16, 24, 24), norm_num_groups=4, **blocks).eval()
     images, kinds = torch.randn(2, 3, *size), {type(layer) for layer in vae.modules()}
     stock = vae(images).sample
-    make_lean(vae, "cpu")
-    assert len({type(layer) for layer in vae.modules()} - kinds) == 2
+    lean.make_lean(vae, "cpu")
+    assert len({type(layer) for layer in vae.modules()} - kinds) == 4
     assert torch.allclose(vae(images).sample, stock, atol=3e-4)

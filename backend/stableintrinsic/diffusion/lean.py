@@ -7,25 +7,18 @@ from diffusers.models.upsampling import Upsample2D
 from torch import Tensor, nn
 from torch.nn.functional import conv_transpose2d, silu
 
+from .winograd import convolved
+
 _DOUBLED_TAPS = [[0, 0, 1], [0, 1, 1], [1, 1, 0], [1, 0, 0]]
 """Which of three taps meet a doubled pixel, for each of the four outputs that it reaches along an axis."""
-_LEAST_WINOGRAD_PIXELS, _LEAST_WINOGRAD_CHANNELS = 32 * 32, 16
+_LEAST_WINOGRAD_PIXELS, _LEAST_WINOGRAD_CHANNELS = 64 * 64, 128
 
 
 class _WinogradConvolution(nn.Conv2d):
-    """NNPACK's 3 x 3 convolution, which has a fifth of the products.
-
-    torch itself picks it only for large batches, where it takes a slower path than for one image.
-    """
-
     def forward(self, features: Tensor) -> Tensor:
-        if not features.is_cpu or features[0, 0].numel() < _LEAST_WINOGRAD_PIXELS:
+        if not features.is_cpu or torch.is_grad_enabled() or features[:, 0].numel() < _LEAST_WINOGRAD_PIXELS:
             return super().forward(features)
-        each = [
-            torch._nnpack_spatial_convolution(image.contiguous(), self.weight, self.bias, 1)
-            for image in features.split(1)
-        ]
-        return torch.cat(each) if len(each) > 1 else each[0]
+        return convolved(features, self.weight, self.bias)
 
 
 class _FusedUpsampling(Upsample2D):
@@ -64,22 +57,18 @@ class _InPlaceBlock(ResnetBlock2D):
 
 def make_lean(network: nn.Module, device: str) -> None:
     """Moves it to `device`, in the form that runs fastest there."""
-    is_vae, winograd = (
-        isinstance(network, AutoencoderKL),
-        device == "cpu" and torch.backends.nnpack.is_available(),
-    )
+    is_vae = isinstance(network, AutoencoderKL)
     for layer in network.modules():
-        if type(layer) is Upsample2D and is_vae and not winograd:
+        if type(layer) is Upsample2D and is_vae:
             layer.__class__ = _FusedUpsampling
         elif type(layer) is ResnetBlock2D and is_vae and isinstance(layer.nonlinearity, nn.SiLU):
             layer.__class__ = _InPlaceBlock
         elif type(layer) is nn.GroupNorm and is_vae:
             layer.__class__ = _ChannelsLastNorm
-        elif type(layer) is nn.Conv2d and winograd and _suits_winograd(layer):
+        elif type(layer) is nn.Conv2d and _suits_winograd(layer):
             layer.__class__ = _WinogradConvolution
     dtype = torch.float16 if device == "cuda" else torch.float32
-    layout = torch.contiguous_format if winograd else torch.channels_last
-    nn.Module.to(network, device, dtype, memory_format=layout)  # type: ignore[call-overload]
+    nn.Module.to(network, device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def _suits_winograd(layer: nn.Conv2d) -> bool:
