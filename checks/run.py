@@ -1,13 +1,12 @@
 """Tries the zip in other Blenders. `build.py versions` and `build.py window` start this."""
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from build import PYTHON, ROOT, build_zip, python_in
+from build import PYTHON, ROOT, build_zip, find_python, python_in
 from examples.sample import make_scan
 
 VERSIONS = {"4.2": "3.11", "4.5": "3.11", "5.0": "3.11", "5": "3.13"}
@@ -18,7 +17,7 @@ HERE = Path(__file__).parent
 def python_with_bpy(version: str) -> Path:
     environment = ROOT / "dist" / f"bpy-{version}"
     if not python_in(environment).exists():
-        if not (base := shutil.which(f"python{VERSIONS[version]}")):
+        if not (base := find_python(VERSIONS[version])):
             sys.exit(f"bpy {version} needs python{VERSIONS[version]} on the PATH.")
         subprocess.run([base, "-m", "venv", environment], check=True)
     install = [

@@ -57,7 +57,7 @@ class Prior:
     mottle: float = 5e-6  # of the sky's pattern, the finer the more
     sky_tint: float = 1e-6  # of the pattern of its colour
     tone: float = 7e-6  # of the camera's curve
-    metal_tone: float = 5e-4  # more of that, since a false curve can hide how badly metal is matched
+    metal_tone: float = 5e-5  # more of that, since a false curve can hide how badly metal is matched
     alike: float = 0.001  # of the differences in roughness and metal between materials that look alike
 
 
