@@ -172,5 +172,5 @@ def test_a_lean_vae_gives_what_diffusers_own_does(size, monkeypatch):
     images, kinds = torch.randn(2, 3, *size), {type(layer) for layer in vae.modules()}
     stock = vae(images).sample
     lean.make_lean(vae, "cpu")
-    assert len({type(layer) for layer in vae.modules()} - kinds) == 4
+    assert len({type(layer) for layer in vae.modules()} - kinds) == 3
     assert torch.allclose(vae(images).sample, stock, atol=3e-4)

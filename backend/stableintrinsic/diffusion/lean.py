@@ -30,21 +30,6 @@ class _FusedUpsampling(Upsample2D):
         return conv_transpose2d(hidden_states, kernel.permute(0, 3, 1, 2), self.conv.bias, 2, 1)
 
 
-class _ChannelsLastNorm(nn.GroupNorm):
-    """CUDA's own copies its input to put channels first, and gives a whole group to one multiprocessor."""
-
-    def forward(self, features: Tensor) -> Tensor:
-        if not features.is_cuda or features.ndim != 4:
-            return super().forward(features)
-        sums = features.sum((2, 3), dtype=torch.float32)
-        squares = torch.linalg.vector_norm(features, dim=(2, 3), dtype=torch.float32).square()
-        grouped = torch.stack([sums, squares]).unflatten(2, (self.num_groups, -1))
-        mean, square = (grouped.mean(3, True) / features[0, 0].numel()).expand_as(grouped).flatten(2)
-        scale = self.weight * ((square - mean.square()).clamp(min=0) + self.eps).rsqrt()
-        shift, scale = torch.stack([self.bias - mean * scale, scale]).to(features.dtype)[..., None, None]
-        return shift.addcmul(features, scale)
-
-
 class _InPlaceBlock(ResnetBlock2D):
     """At full size, finding memory for a layer's features costs more than an activation or a sum does."""
 
@@ -63,8 +48,6 @@ def make_lean(network: nn.Module, device: str) -> None:
             layer.__class__ = _FusedUpsampling
         elif type(layer) is ResnetBlock2D and is_vae and isinstance(layer.nonlinearity, nn.SiLU):
             layer.__class__ = _InPlaceBlock
-        elif type(layer) is nn.GroupNorm and is_vae:
-            layer.__class__ = _ChannelsLastNorm
         elif type(layer) is nn.Conv2d and _suits_winograd(layer):
             layer.__class__ = _WinogradConvolution
     dtype = torch.float16 if device == "cuda" else torch.float32
