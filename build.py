@@ -82,6 +82,7 @@ def main() -> None:
         run("-m", "checks.run", *[args.blender] * (task == "window"))
     else:
         os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side instead
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # each child process would compile torch again
         for check in (
             "ruff check",
             "ruff format --check",
