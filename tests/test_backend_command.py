@@ -15,6 +15,7 @@ from stableintrinsic.capture import Atlas, Capture, Frame, read_capture
 from stableintrinsic.cli import main
 from stableintrinsic.models.checkpoint import read_compact, save_model
 from stableintrinsic.models.compact import Compact
+from stableintrinsic.views import View, estimate_views
 
 
 @pytest.fixture(scope="module")
@@ -148,6 +149,22 @@ def test_a_full_gpu_takes_fewer_views_and_then_leaves_it_to_the_cpu(
     report = estimate(Capture(frames), tmp_path, write_views=False)
     assert sizes[:2] == [12, 5]  # the first view goes with each of three batches of the other 11
     assert report["device"] == place and "6 views at a time" in report["warnings"][0]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_without_a_mesh_a_mirrored_image_has_the_mirrored_maps(seed):
+    torch.manual_seed(seed)
+    image = torch.nn.functional.interpolate(torch.rand(1, 4, 5, 5), size=32, mode="bilinear")[0].movedim(0, 2)
+
+    def maps(image, raw):
+        mask = image[..., 3] > 0.4
+        view, estimator = View(mask, image[mask][:, :3]), device.OnBestDevice("compact", [])
+        (found,) = estimate_views(estimator, [view], None, baked=False, raw=raw)
+        return torch.zeros(32, 32, 5).index_put_((mask,), found.values)
+
+    with torch.inference_mode():
+        gaps = [(maps(image.flip(1), raw).flip(1) - maps(image, raw)).abs().max() for raw in (False, True)]
+    assert gaps[0] < 1e-3 and gaps[1] > 0.01  # the network alone has no such symmetry
 
 
 def test_exposure_changes_neither_the_paint_nor_the_metal(capture, tmp_path):

@@ -45,7 +45,7 @@ def estimate_views(
     `raw` gives the estimator's own values for one batch, with nothing mended.
     """
     if raw:
-        return estimator.retrying(lambda: _estimate(estimator, views, asset, baked, keeps_detail=True))
+        return estimator.retrying(lambda: _estimate(estimator, views, asset, baked, raw=True))
     samples = estimator.retrying(lambda: _in_batches(estimator, views, asset, baked))
     if asset and not baked:
         offsets = surface_offsets(samples)
@@ -78,13 +78,7 @@ def _in_batches(
     batches = math.ceil((len(views) - anchored) / (estimator.most_views - anchored))
     samples: list[Samples] = []
     for numbers in np.array_split(np.arange(anchored, len(views)), batches):
-        found = _estimate(
-            estimator,
-            views[:anchored] + [views[n] for n in numbers],
-            asset,
-            baked,
-            estimator.traits.keeps_detail,
-        )
+        found = _estimate(estimator, views[:anchored] + [views[n] for n in numbers], asset, baked)
         if anchored and samples:
             drift = (found[0].correction - samples[0].correction).mean(0)
             found = [replace(own, correction=own.correction - drift) for own in found[1:]]
@@ -93,7 +87,7 @@ def _in_batches(
 
 
 def _estimate(
-    estimator: Estimating, views: list[View], asset: Asset | None, baked: bool, keeps_detail: bool
+    estimator: Estimating, views: list[View], asset: Asset | None, baked: bool, raw: bool = False
 ) -> list[Samples]:
     eyes = torch.stack([view.camera.position for view in views if view.camera]) if asset else None
     masks, colours = torch.stack([view.mask for view in views]), torch.cat([view.colour for view in views])
@@ -101,15 +95,16 @@ def _estimate(
         Views(masks, colours, None, baked, eyes),
         asset if estimator.traits.uses_geometry else None,
     )
-    found = estimator.estimate(_with_geometry(estimator, plain, views, meshed) if meshed else plain)
-    maps = torch.cat([found.albedo, found.roughness, found.metal_logit], 1)
-    if not maps.isfinite().all() or found.albedo.max() <= 0 < colours.mean() - DARKEST_PAINT:
+    maps = _maps(estimator, _with_geometry(estimator, plain, views, meshed) if meshed else plain)
+    if estimator.traits.uses_geometry and not (meshed or raw):
+        maps = (maps + _mirrored_maps(estimator, plain)) / 2
+    if not maps.isfinite().all() or maps[:, :3].max() <= 0 < colours.mean() - DARKEST_PAINT:
         fault = "black" if maps.isfinite().all() else "NaN"
         raise UserError(
             f"The model gave {fault} instead of colours. Use the 'compact' model, or train yours again."
         )
 
-    samples = []
+    samples, keeps_detail = [], raw or estimator.traits.keeps_detail
     for view, values in zip(views, maps.split([len(view.colour) for view in views]), strict=True):
         place = (
             places_on(asset.surface, view.points.hits)
@@ -120,6 +115,18 @@ def _estimate(
         albedo, colour = to_log(both if keeps_detail else _without_detail(view.mask, both)).split(3, 1)
         samples.append(Samples(place, to_log(view.colour), torch.cat([albedo - colour, values[:, 3:]], 1)))
     return samples
+
+
+def _maps(estimator: Estimating, views: Views) -> Tensor:
+    found = estimator.estimate(views)
+    return torch.cat([found.albedo, found.roughness, found.metal_logit], 1)
+
+
+def _mirrored_maps(estimator: Estimating, views: Views) -> Tensor:
+    """A second opinion, from the views turned left for right. Without a mesh, one alone is unsteady."""
+    mask = views.mask.flip(2)
+    order = (views.mask.flatten().cumsum(0) - 1).view_as(mask).flip(2)[mask]
+    return _maps(estimator, replace(views, mask=mask, colour=views.colour[order]))[order.argsort()]
 
 
 def _without_detail(mask: Tensor, values: Tensor) -> Tensor:
