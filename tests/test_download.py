@@ -66,6 +66,7 @@ def server(tmp_path, monkeypatch):
         Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
+        monkeypatch.delenv("HF_HUB_ETAG_TIMEOUT", raising=False)  # the client fails on a very long one
         monkeypatch.setenv("STABLEINTRINSIC_HOME", str(tmp_path))
         yield server
         server.shutdown()
