@@ -35,8 +35,10 @@ METAL_REACH = (0.5, 0.12, 0.12, 0.5, 0.5, 0.5)
 """How far metal is pooled: in log brightness, two log colour differences, and position."""
 USUAL_PEAK, MOST_LIFT = 0.55, 3
 """Views whose highlights are dimmer than that are brightened, or gloss and metal would be missed."""
-LIFT_UNDONE = 0.75
-"""The power of that gain which is taken out of the albedo again, since the object may well be dark."""
+BRIGHTEST_BULK = 0.6
+"""Views are dimmed until 97% of their pixels are under this. In training, mostly metal is brighter."""
+GAIN_UNDONE = 0.75
+"""The power of either gain that is taken out of the albedo again: the object may well be dark, or white."""
 UNLIT_FROM, UNLIT_SPAN = 2, 1.5
 """The log odds over which a texture is kept as it is. Those of an evenly lit scan can pass 0."""
 
@@ -225,10 +227,9 @@ class Compact(nn.Module):
     def estimate(self, views: Views, steps: int = 1, seed: int = 0) -> Estimate:
         order = torch.randperm(len(views.colour), generator=torch.Generator().manual_seed(0))
         device = self.lift.weight.device
-        peak = float(views.colour.amax(1)[order[:METERED_PIXELS]].quantile(0.995))
-        gain = max(1, USUAL_PEAK / max(peak, USUAL_PEAK / MOST_LIFT))
-        lifted = replace(views, colour=views.colour * gain)
-        inputs = prepare(lifted, order, basic=self.config.features <= BASIC_FEATURES)
+        gain = _usual_exposure(views.colour[order[:METERED_PIXELS]])
+        exposed = replace(views, colour=views.colour * gain)
+        inputs = prepare(exposed, order, basic=self.config.features <= BASIC_FEATURES)
         inputs = inputs.changed(lambda part: part.to(device))
         maps, unshuffle = self(inputs), order.argsort()
 
@@ -237,17 +238,25 @@ class Compact(nn.Module):
             likeness_cues(to_log(maps.albedo), inputs.position)
             * maps.albedo.new_tensor(METAL_REACH).reciprocal()
         )
-        albedo = maps.albedo / gain**LIFT_UNDONE
+        albedo = maps.albedo / gain**GAIN_UNDONE
         if views.baked and maps.unlit_logit is not None:  # a photo is always lit, however evenly
             sure = ((maps.unlit_logit - UNLIT_FROM) / UNLIT_SPAN).clamp(0, 1)
             albedo = albedo.lerp(from_log(inputs.log_colour) / gain, sure)
         maps = replace(
             maps,
             albedo=albedo,
-            irradiance=None if maps.irradiance is None else maps.irradiance / gain ** (1 - LIFT_UNDONE),
+            irradiance=None if maps.irradiance is None else maps.irradiance / gain ** (1 - GAIN_UNDONE),
             metal_logit=average_alike(likeness[:, None], maps.metal_logit[:, None, :METAL_KEYS])[:, 0],
         )
         return maps.changed(lambda values: values[0].to(views.colour.device)[unshuffle])
+
+
+def _usual_exposure(colour: Tensor) -> float:
+    """The gain that brings linear colours [N,3] within the exposures of the training samples."""
+    bulk, peak = colour.amax(1).quantile(colour.new_tensor([0.97, 0.995])).tolist()
+    if bulk > BRIGHTEST_BULK:
+        return BRIGHTEST_BULK / bulk
+    return max(1, USUAL_PEAK / max(peak, USUAL_PEAK / MOST_LIFT))
 
 
 def _mostly_grey(shift: Tensor) -> Tensor:
