@@ -167,14 +167,15 @@ def test_without_a_mesh_a_mirrored_image_has_the_mirrored_maps(seed):
     assert gaps[0] < 1e-3 and gaps[1] > 0.01  # the network alone has no such symmetry
 
 
-@pytest.mark.parametrize(("darker", "brighter", "least_db"), [(-1.5, 0.5, 30), (0, 2.5, 36)])
-def test_exposure_changes_neither_the_paint_nor_the_metal(capture, tmp_path, darker, brighter, least_db):
+@pytest.mark.parametrize(("exposures", "white", "least_db"), [((-1.5, 0.5), 1, 30), ((0, 2.5), np.inf, 36)])
+def test_exposure_changes_neither_the_paint_nor_the_metal(capture, tmp_path, exposures, white, least_db):
     views, found = read_capture(capture[0]), []
-    for stops in (darker, brighter):
+    for stops in exposures:
         frames = [replace(frame, image=tmp_path / f"{frame.image.stem}.npy") for frame in views.frames]
         for frame, original in zip(frames, views.frames, strict=True):
             pixels = read(original.image)
-            np.save(frame.image, np.dstack([pixels[..., :3] ** 2.2 * 2**stops, pixels[..., 3]]))
+            exposed = (pixels[..., :3] ** 2.2 * 2**stops).clip(0, white)
+            np.save(frame.image, np.dstack([exposed, pixels[..., 3]]))
         estimate(replace(views, frames=frames, atlases=[Atlas("small", 16, 16)]), tmp_path)
         found.append(read(tmp_path / "views/0_albedo.png").reshape(-1, 4))
         assert read(tmp_path / "views/0_metallic.png").mean() < 0.02

@@ -26,9 +26,9 @@ def from_log(log: Tensor) -> Tensor:
     return log.exp() - BLACK_LEVEL
 
 
-def dimming(peaks: Tensor) -> float:
-    """The gain for an albedo whose brightest channels [N] would clip, which erases their detail."""
-    return BRIGHTEST_PAINT / max(float(np.quantile(peaks, 0.97)), BRIGHTEST_PAINT)
+def dimming(peaks: Tensor, ceiling: float = BRIGHTEST_PAINT) -> float:
+    """The gain that keeps 97% of the brightest channels [N] under `ceiling`. Clipping would erase detail."""
+    return ceiling / max(float(np.quantile(peaks, 0.97)), ceiling)
 
 
 def luma(rgb: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import grid_sample, interpolate, layer_norm, normalize, pad, softplus
 
-from ..colour import from_log, to_log
+from ..colour import dimming, from_log, to_log
 from ..tensors import rows_of
 from .features import BASIC_FEATURES, MATTE_BASIS, Inputs, prepare
 from .interface import Estimate, Traits, Views
@@ -253,10 +253,9 @@ class Compact(nn.Module):
 
 def _usual_exposure(colour: Tensor) -> float:
     """The gain that brings linear colours [N,3] within the exposures of the training samples."""
-    bulk, peak = colour.amax(1).quantile(colour.new_tensor([0.97, 0.995])).tolist()
-    if bulk > BRIGHTEST_BULK:
-        return BRIGHTEST_BULK / bulk
-    return max(1, USUAL_PEAK / max(peak, USUAL_PEAK / MOST_LIFT))
+    peaks = colour.amax(1)
+    lift = max(1, USUAL_PEAK / max(float(peaks.quantile(0.995)), USUAL_PEAK / MOST_LIFT))
+    return lift * dimming(peaks, BRIGHTEST_BULK)
 
 
 def _mostly_grey(shift: Tensor) -> Tensor:
