@@ -18,17 +18,14 @@ from .interface import Estimate, Traits, Views
 from .layers import (
     Attention,
     DenseBlock,
-    LightRefit,
-    MaterialPooling,
     ResidualBlock,
     ViewAndComponentAttention,
     across_views,
     as_images,
-    average_alike,
-    likeness_cues,
     zeroed,
 )
 from .parts import MOST_POINTS, PartRound, UnlitHead
+from .pooling import LightRefit, MaterialPooling, average_alike, drawn, likeness_cues
 
 METAL_KEYS, METERED_PIXELS = 768, 20_000
 METAL_REACH = (0.5, 0.12, 0.12, 0.5, 0.5, 0.5)
@@ -233,11 +230,6 @@ class Compact(nn.Module):
         inputs = inputs.changed(lambda part: part.to(device))
         maps, unshuffle = self(inputs), order.argsort()
 
-        # A material is metal or not as a whole: deciding pixel by pixel would leave blotches.
-        likeness = (
-            likeness_cues(to_log(maps.albedo), inputs.position)
-            * maps.albedo.new_tensor(METAL_REACH).reciprocal()
-        )
         albedo = maps.albedo / gain**GAIN_UNDONE
         if views.baked and maps.unlit_logit is not None:  # a photo is always lit, however evenly
             sure = ((maps.unlit_logit - UNLIT_FROM) / UNLIT_SPAN).clamp(0, 1)
@@ -246,9 +238,16 @@ class Compact(nn.Module):
             maps,
             albedo=albedo,
             irradiance=None if maps.irradiance is None else maps.irradiance / gain ** (1 - GAIN_UNDONE),
-            metal_logit=average_alike(likeness[:, None], maps.metal_logit[:, None, :METAL_KEYS])[:, 0],
+            metal_logit=_pooled_metal(maps, inputs.position),
         )
         return maps.changed(lambda values: values[0].to(views.colour.device)[unshuffle])
+
+
+def _pooled_metal(maps: Estimate, position: Tensor) -> Tensor:
+    """A material is metal or not as a whole: deciding pixel by pixel would leave blotches."""
+    likeness = likeness_cues(to_log(maps.albedo), position) / position.new_tensor(METAL_REACH)
+    rows, log_weight = drawn(torch.zeros_like(maps.metal_logit.mT), likeness[..., 0], METAL_KEYS)
+    return average_alike(likeness[:, None], rows, rows_of(maps.metal_logit[:, None], rows), log_weight)[:, 0]
 
 
 def _usual_exposure(colour: Tensor) -> float:

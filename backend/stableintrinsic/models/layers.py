@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad, relu, scaled_dot_product_attention
+from torch.nn.functional import relu, scaled_dot_product_attention
 
 from ..tensors import fused
 
@@ -98,82 +98,3 @@ class DenseBlock(nn.Module):
         for layer in self.dense:
             joined = torch.cat([joined, layer(joined).relu_()], self.axis)
         return features + self.fuse(joined)
-
-
-def likeness_cues(log_albedo: Tensor, position: Tensor) -> Tensor:
-    """Brightness, two colour differences and position, [B,N,6]."""
-    grey = log_albedo.mean(2, keepdim=True)
-    return torch.cat([grey + 2, log_albedo[..., ::2] - grey, position], 2)
-
-
-def average_alike(embedding: Tensor, values: Tensor, log_weight: Tensor | float = 0) -> Tensor:
-    """For each of the points [B,H,N,E], the mean of the first K's values [B,H,K,C] by Gaussian likeness."""
-    key, width = embedding[:, :, : values.shape[2]], values.shape[3]
-    bias = log_weight - key.square().sum(3, keepdim=True) / 2  # makes a dot product of the distance
-    values = pad(values, (0, key.shape[3] + 1 - width))  # the fused kernel wants equal widths
-    query, key = pad(embedding, (0, 1), value=1), torch.cat([key, bias], 3)
-    return scaled_dot_product_attention(query, key, values, scale=1)[..., :width]
-
-
-class MaterialPooling(nn.Module):
-    """Averages each pixel with pixels from all views that look like the same material.
-
-    Real objects are made of few materials, so what differs within one is mostly light. One head
-    starts out local and the others global; all learn what makes two pixels alike. With `by_hue` they
-    start out nearly blind to brightness, and so reach across the edge of a shadow or a reflection.
-    """
-
-    SIZE = 16
-
-    def __init__(self, width: int, heads: int, by_hue: bool = False) -> None:
-        super().__init__()
-        self.heads, self.width_out = heads, heads * self.SIZE
-        self.embed = nn.Linear(width, heads * (self.SIZE - 7))
-        self.confidence = zeroed(nn.Linear(width, heads))
-        self.value = nn.Linear(width, heads * (self.SIZE - 4))
-        scales = [[2.0, 8, 8, 4, 4, 4], [1.2, 8, 8, 0.5, 0.5, 0.5]] + [[0.4, 3, 3, 1, 1, 1]] * (heads - 2)
-        if by_hue:
-            scales = [[0.3, *row[1:]] for row in scales]
-        self.log_scale = nn.Parameter(torch.tensor(scales).log() / 4)
-
-    def forward(self, features: Tensor, log_albedo: Tensor, position: Tensor, keys: int) -> Tensor:
-        """[B,N,heads,SIZE]: the pooled albedo's offset from the pixel's, its spread, and features.
-
-        The first `keys` pixels are the ones averaged.
-        """
-        grey = log_albedo.mean(2, keepdim=True)
-        scaled = likeness_cues(log_albedo, position)[:, None] * (4 * self.log_scale).exp()[:, None]
-        embedding = torch.cat([scaled, self._heads(self.embed(features))], 3)
-
-        confidence = self._heads(self.confidence(features[:, :keys]))
-        moments = torch.cat([log_albedo, grey.square()], 2)[:, None, :keys].expand(-1, self.heads, -1, -1)
-        value = torch.cat([moments, self._heads(self.value(features[:, :keys]))], 3)
-        pooled = average_alike(embedding, value, confidence).transpose(1, 2)
-        mean, square, rest = pooled.split([3, 1, self.SIZE - 4], 3)
-        spread = ((square - mean.mean(3, keepdim=True).square()).clamp(min=0) + 0.01).sqrt()
-        return torch.cat([mean - log_albedo[:, :, None], spread, rest], 3)
-
-    def _heads(self, values: Tensor) -> Tensor:
-        return values.unflatten(2, (self.heads, -1)).transpose(1, 2)
-
-
-class LightRefit(nn.Module):
-    """Keeps the part of a log shading guess that geometry can explain.
-
-    It is a ridge regression on a basis of light shares and smooth functions of the normal, in
-    which the network chooses the pixels to trust.
-    """
-
-    MOST_POINTS = 8192
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.trust = zeroed(nn.Linear(width, 1))
-        self.log_ridge = nn.Parameter(torch.tensor(-1.8))
-
-    def forward(self, features: Tensor, basis: Tensor, guess: Tensor) -> Tensor:
-        some = slice(self.MOST_POINTS)
-        weighted = (basis[:, some] * self.trust(features[:, some]).softmax(1)).mT
-        ridge = (4 * self.log_ridge).exp() + 1e-5
-        gram = weighted @ basis[:, some] + ridge * torch.eye(basis.shape[2], device=basis.device)
-        return basis @ torch.linalg.solve_ex(gram, weighted @ guess[:, some])[0]

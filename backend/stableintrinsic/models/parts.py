@@ -7,7 +7,8 @@ A part is whatever is near one of the first pixels and like it in colour.
 import torch
 from torch import Tensor, nn
 
-from .layers import Attention, likeness_cues, zeroed
+from .layers import Attention, zeroed
+from .pooling import likeness_cues
 
 WIDTH, MOST_POINTS = 96, 4096
 
