@@ -15,6 +15,7 @@ from stableintrinsic.capture import Atlas, Capture, Frame, read_capture
 from stableintrinsic.cli import main
 from stableintrinsic.models.checkpoint import read_compact, save_model
 from stableintrinsic.models.compact import Compact
+from stableintrinsic.models.interface import Views
 from stableintrinsic.views import View, estimate_views
 
 
@@ -132,7 +133,7 @@ def test_bad_input_is_named_and_nothing_is_written(tmp_path, capsys):
 
 @pytest.mark.parametrize(("fits", "place"), [(6, "gpu"), (0, "cpu")])
 def test_a_full_gpu_takes_fewer_views_and_then_leaves_it_to_the_cpu(
-    capture, tmp_path, monkeypatch, fits, place
+    capture, quick_model, tmp_path, monkeypatch, fits, place
 ):
     model, sizes = read_compact(), []
 
@@ -146,7 +147,7 @@ def test_a_full_gpu_takes_fewer_views_and_then_leaves_it_to_the_cpu(
     monkeypatch.setattr(device, "best_device", lambda: "gpu")
     monkeypatch.setattr(Compact, "placed", lambda self, name: SmallGpu() if name == "gpu" else self)
     frames = read_capture(capture[0]).frames * 3
-    report = estimate(Capture(frames), tmp_path, write_views=False)
+    report = estimate(Capture(frames), tmp_path, model=quick_model, write_views=False)
     assert sizes[:2] == [12, 5]  # the first view goes with each of three batches of the other 11
     assert report["device"] == place and "6 views at a time" in report["warnings"][0]
 
@@ -165,6 +166,16 @@ def test_without_a_mesh_a_mirrored_image_has_the_mirrored_maps(seed):
     with torch.inference_mode():
         gaps = [(maps(image.flip(1), raw).flip(1) - maps(image, raw)).abs().max() for raw in (False, True)]
     assert gaps[0] < 1e-3 and gaps[1] > 0.01  # the network alone has no such symmetry
+
+
+def test_a_few_pixels_less_leave_the_maps_as_they_were(capture):
+    model, found = read_compact().eval(), []
+    images = torch.tensor(np.stack([read(capture[0] / f"{n}.png")[::2, ::2] for n in range(4)]))
+    for fewer in range(4):
+        mask = images[..., 3] == 1
+        mask.view(-1)[mask.flatten().nonzero()[:fewer]] = False
+        found.append(model.estimate(Views(mask, images[mask][:, :3] ** 2.2)).albedo[3 - fewer :])
+    assert torch.stack(found).var(0).mean().sqrt() < 0.008
 
 
 @pytest.mark.parametrize(("exposures", "white", "least_db"), [((-1.5, 0.5), 1, 30), ((0, 2.5), np.inf, 36)])

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from stableintrinsic.models.pooling import LightRefit, MaterialPooling, drawn
+from stableintrinsic.models.pooling import TRUST, LightRefit, MaterialPooling, drawn
 
 
 def picky(layer):
@@ -33,10 +33,10 @@ def test_pooling_finds_the_trusted_mean_of_each_paint(seed):
     pool.log_scale[:] = torch.tensor([1e-3, 8, 8, 1e-3, 1e-3, 1e-3]).log() / 4  # by hue alone
     red = torch.rand(20_000) < 0.2
     log_albedo = red[:, None] * torch.tensor([1.0, 0, -1]) + torch.randn(1, 20_000, 1) * 0.5 - 2
-    found = pool(features, log_albedo, torch.zeros_like(log_albedo), 384)[0, ..., :3] + log_albedo[0, :, None]
+    found = pool(features, log_albedo, torch.zeros_like(log_albedo), 192)[0, ..., :3] + log_albedo[0, :, None]
     for paint in (red, ~red):
-        exact = pool.confidence(features[0, paint]).softmax(0).T @ log_albedo[0, paint]
-        assert (found[paint] - exact).abs().max() < 0.12
+        exact = (pool.confidence(features[0, paint]) * TRUST).softmax(0).T @ log_albedo[0, paint]
+        assert (found[paint] - exact).abs().max() < 0.04
 
 
 @torch.no_grad()
@@ -44,6 +44,9 @@ def test_the_light_refit_of_many_pixels_is_their_weighted_regression():
     torch.manual_seed(0)
     refit, features, basis = LightRefit(8), torch.randn(1, 60_000, 8), torch.randn(1, 60_000, 10)
     picky(refit.trust)
-    guess, root = basis[..., :3] + torch.randn(1, 60_000, 3), refit.trust(features).softmax(1).sqrt()
+    guess, root = (
+        basis[..., :3] + torch.randn(1, 60_000, 3),
+        (refit.trust(features) * TRUST).softmax(1).sqrt(),
+    )
     exact = basis @ torch.linalg.lstsq(basis * root, guess * root).solution
     assert (refit(features, basis, guess) - exact).std() < 0.055

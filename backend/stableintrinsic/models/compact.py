@@ -25,9 +25,9 @@ from .layers import (
     zeroed,
 )
 from .parts import MOST_POINTS, PartRound, UnlitHead
-from .pooling import LightRefit, MaterialPooling, average_alike, drawn, likeness_cues
+from .pooling import LightRefit, MaterialPooling, average_alike, likeness_cues
 
-METAL_KEYS, METERED_PIXELS = 768, 20_000
+METAL_KEYS, METERED_PIXELS = 384, 20_000
 METAL_REACH = (0.5, 0.12, 0.12, 0.5, 0.5, 0.5)
 """How far metal is pooled: in log brightness, two log colour differences, and position."""
 USUAL_PEAK, MOST_LIFT = 0.55, 3
@@ -246,8 +246,8 @@ class Compact(nn.Module):
 def _pooled_metal(maps: Estimate, position: Tensor) -> Tensor:
     """A material is metal or not as a whole: deciding pixel by pixel would leave blotches."""
     likeness = likeness_cues(to_log(maps.albedo), position) / position.new_tensor(METAL_REACH)
-    rows, log_weight = drawn(torch.zeros_like(maps.metal_logit.mT), likeness[..., 0], METAL_KEYS)
-    return average_alike(likeness[:, None], rows, rows_of(maps.metal_logit[:, None], rows), log_weight)[:, 0]
+    odds = maps.metal_logit[:, None]
+    return average_alike(likeness[:, None], odds, torch.zeros_like(odds[..., 0]), METAL_KEYS)[:, 0]
 
 
 def _usual_exposure(colour: Tensor) -> float:

@@ -7,8 +7,12 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from ..tensors import rows_of
 from .layers import zeroed
 
+TRUST = 0.8
+"""The power of the network's weights. The bundled one learned among so few pixels that it overdoes them."""
 DRAWN_BY_WEIGHT = 0.75
 """The power of its weight by which a pixel is drawn. Under 1, distrusted parts keep some pixels too."""
+GROUP_SIZE = 16
+"""How many drawn pixels are merged into each key, on average."""
 
 
 def likeness_cues(log_albedo: Tensor, position: Tensor) -> Tensor:
@@ -31,13 +35,26 @@ def drawn(log_weight: Tensor, level: Tensor, count: int) -> tuple[Tensor, Tensor
     return rows, (log_weight - log_chance).gather(2, rows)
 
 
-def average_alike(embedding: Tensor, rows: Tensor, values: Tensor, log_weight: Tensor) -> Tensor:
-    """For each of the points [B,H,N,E], the mean of the `drawn` values [B,H,K,C] by Gaussian likeness."""
-    key, width = rows_of(embedding, rows), values.shape[3]
-    bias = log_weight - key.square().sum(3) / 2  # makes a dot product of the distance
-    values = pad(values, (0, key.shape[3] + 1 - width))  # the fused kernel wants equal widths
-    query, key = pad(embedding, (0, 1), value=1), torch.cat([key, bias[..., None]], 3)
-    return scaled_dot_product_attention(query, key, values, scale=1)[..., :width]
+def average_alike(cues: Tensor, values: Tensor, log_weight: Tensor, keys: int) -> Tensor:
+    """For each point, the mean of all `values` [B,H,N,C], by `log_weight` [B,H,N] and Gaussian likeness.
+
+    `cues` [B,H,N,E] start with the brightness. `keys` groups of like points stand for all N.
+    """
+    members, width = max(1, min(GROUP_SIZE, cues.shape[2] // keys)), values.shape[3]
+    rows, log_weight = drawn(log_weight, cues[:, 0, :, 0], keys * members)
+    some = rows_of(cues, rows)
+    centres = some[:, :, members // 2 :: members].detach()
+    group = (some.detach() @ centres.mT - centres.square().sum(3)[:, :, None] / 2).argmax(3, keepdim=True)
+    share = log_weight.softmax(2)[..., None]
+    terms = torch.cat([some * share, rows_of(values, rows) * share, share], 3)
+    sums = torch.zeros_like(terms[:, :, :keys]).scatter_add(2, group.expand_as(terms), terms)
+    weight = sums[..., -1:] + 1e-30  # a point drawn twice can leave a group empty
+    key, value = (sums[..., :-1] / weight).split([cues.shape[3], width], 3)
+
+    bias = weight.log() - key.square().sum(3, keepdim=True) / 2  # makes a dot product of the distance
+    value = pad(value, (0, key.shape[3] + 1 - width))  # the fused kernel wants equal widths
+    query, key = pad(cues, (0, 1), value=1), torch.cat([key, bias], 3)
+    return scaled_dot_product_attention(query, key, value, scale=1)[..., :width]
 
 
 class MaterialPooling(nn.Module):
@@ -62,18 +79,14 @@ class MaterialPooling(nn.Module):
         self.log_scale = nn.Parameter(torch.tensor(scales).log() / 4)
 
     def forward(self, features: Tensor, log_albedo: Tensor, position: Tensor, keys: int) -> Tensor:
-        """[B,N,heads,SIZE]: the pooled albedo's offset from the pixel's, its spread, and features.
-
-        Each head averages `keys` pixels.
-        """
+        """[B,N,heads,SIZE]: the pooled albedo's offset from the pixel's, its spread, and features."""
         grey = log_albedo.mean(2, keepdim=True)
         scaled = likeness_cues(log_albedo, position)[:, None] * (4 * self.log_scale).exp()[:, None]
         embedding = torch.cat([scaled, self._heads(self.embed(features))], 3)
 
-        rows, log_weight = drawn(self.confidence(features).mT, grey[..., 0], keys)
-        values = rows_of(self._heads(self.value(features)), rows)
-        moments = rows_of(torch.cat([log_albedo, grey.square()], 2), rows.flatten(1)).view(*rows.shape, 4)
-        pooled = average_alike(embedding, rows, torch.cat([moments, values], 3), log_weight).transpose(1, 2)
+        moments = torch.cat([log_albedo, grey.square()], 2)[:, None].expand(-1, self.heads, -1, -1)
+        values = torch.cat([moments, self._heads(self.value(features))], 3)
+        pooled = average_alike(embedding, values, self.confidence(features).mT * TRUST, keys).transpose(1, 2)
         mean, square, rest = pooled.split([3, 1, self.SIZE - 4], 3)
         spread = ((square - mean.mean(3, keepdim=True).square()).clamp(min=0) + 0.01).sqrt()
         return torch.cat([mean - log_albedo[:, :, None], spread, rest], 3)
@@ -97,7 +110,7 @@ class LightRefit(nn.Module):
         self.log_ridge = nn.Parameter(torch.tensor(-1.8))
 
     def forward(self, features: Tensor, basis: Tensor, guess: Tensor) -> Tensor:
-        trust, known, wanted = self.trust(features).mT, basis, guess
+        trust, known, wanted = self.trust(features).mT * TRUST, basis, guess
         if basis.shape[1] > self.MOST_POINTS:
             rows, trust = drawn(trust, guess.mean(2), self.MOST_POINTS)
             known, wanted = rows_of(basis, rows[:, 0]), rows_of(guess, rows[:, 0])
