@@ -52,7 +52,8 @@ def set_up() -> None:
         sys.exit(f"Blender's module needs Python {version}. Install it, or run this with it.")
     print("Installing torch, bpy and the rest into .venv", flush=True)
     subprocess.run([base, "-m", "venv", "--clear", VENV], cwd=ROOT, check=True)
-    run("-m", "pip", "install", "--quiet", "--no-compile", "--editable", ".[dev]")
+    run("-m", "pip", "install", "--quiet", "uv")  # it unpacks these 7 GB on every core
+    run("-m", "uv", "pip", "install", "--quiet", "--editable", ".[dev]")
     stamp.write_text(wanted)
 
 
@@ -82,6 +83,7 @@ def main() -> None:
         run("-m", "checks.run", *[args.blender] * (task == "window"))
     else:
         os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side instead
+        os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"  # page faults take a tenth of their time
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # each child process would compile torch again
         for check in (
             "ruff check",

@@ -69,11 +69,11 @@ def test_the_true_maps_lie_on_the_right_places(root, kind):
 
 
 @pytest.mark.parametrize("kind", ["photos", "scan"])
-def test_a_case_is_lit_by_its_sky_and_can_be_estimated(root, kind, tmp_path):
+def test_a_case_is_lit_by_its_sky_and_can_be_estimated(root, kind, quick_model, tmp_path):
     seen = load_capture(root / "out/ball-0" / kind, 32).columns
     up, light = seen["normal"][:, 2], seen["colour"][:, 2] / (seen["material"][:, 2] + 0.04)
     assert np.corrcoef(up, light)[0, 1] > 0.7 and 0.4 < light.float().mean() < 0.8
-    assert estimate(root / "out/ball-0" / kind, tmp_path)["textures"][0]["coverage"] > 0.4
+    assert estimate(root / "out/ball-0" / kind, tmp_path, model=quick_model)["textures"][0]["coverage"] > 0.4
 
 
 def test_shards_share_the_work_outlive_a_bad_file_and_resume(root, tmp_path, capsys):

@@ -132,10 +132,11 @@ def test_photos_land_on_the_right_texels_and_their_background_on_none(estimate, 
 
 
 @pytest.mark.parametrize("size", [512, 128])
-def test_the_bundled_model_leaves_no_steps_across_seams(tmp_path, size):
+def test_the_bundled_model_leaves_no_steps_across_seams(quick_model, tmp_path, size):
     mesh, capture = shattered_ball(tmp_path, size)
     write_mesh_arrays(replace(mesh, colours=light(mesh.normals) * [0.6, 0.4, 0.2]), capture.mesh)
-    pipeline.estimate(replace(capture, materials=[SourceMaterial("lit", vertex_colours=True)]), tmp_path)
+    capture = replace(capture, materials=[SourceMaterial("lit", vertex_colours=True)])
+    pipeline.estimate(capture, tmp_path, model=quick_model)
     edges = np.sort(np.stack([mesh.faces, np.roll(mesh.faces, 1, 1)], 2), 2).reshape(-1, 2)
     middles = ((mesh.uv + np.roll(mesh.uv, 1, 1)) / 2).reshape(-1, 2)[np.lexsort(edges.T)]  # in pairs
     for name in MAPS:

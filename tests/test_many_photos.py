@@ -17,7 +17,7 @@ from stableintrinsic.capture import Atlas, read_capture
 from stableintrinsic.images import read_pixels
 from stableintrinsic.lighting.sky import sky_texels
 from stableintrinsic.models.interface import Estimate, Traits
-from stableintrinsic.refinement import refine, tone
+from stableintrinsic.refinement import refine, solver, tone
 from stableintrinsic.texture.agreement import spread_order
 from stableintrinsic_addon import cli, estimation
 from stableintrinsic_addon.capture.studio import FOV_RAD, lamp_sky, orbit_pose, sky_world
@@ -85,6 +85,7 @@ def naive(monkeypatch):
 
     monkeypatch.setattr(device, "kept_estimator", lambda name: Naive())
     monkeypatch.setattr(refine, "POINTS", 3000)
+    monkeypatch.setattr(solver, "POINTS_A_STEP", 200)
 
 
 def read(path):

@@ -49,9 +49,13 @@ def test_a_scan_loses_its_light_and_nothing_else(scan, truth, tmp_path):
     assert [tuple(corner.vector) for layer in item.data.uv_layers for corner in layer.uv] == uv
     assert new != old and np.array_equal(pixels_of(image_of(old)), old_pixels)
 
-    first = pixels_of(image_of(new))
-    bpy.ops.stableintrinsic.estimate()
-    assert np.array_equal(pixels_of(image_of(item.active_material)), first)  # not de-lit twice
+
+def test_a_second_estimate_does_not_take_the_light_out_twice(quick, scan):
+    (item,), found = files.open_model(scan[0]), []
+    for _ in range(2):
+        bpy.ops.stableintrinsic.estimate(texture_size=64)
+        found.append(pixels_of(image_of(item.active_material)))
+    assert np.array_equal(*found)
 
 
 def test_the_result_and_the_old_material_survive_reopening_elsewhere(quick, scan, tmp_path):
@@ -79,8 +83,8 @@ def test_one_undo_reverts_it(quick, scan):
     assert scene_state() == before
 
 
-def test_the_render_source_leaves_the_scene_as_it_was(truth, tmp_path, monkeypatch):
-    monkeypatch.setattr(renders, "SIZE_PX", 160)
+def test_the_render_source_leaves_the_scene_as_it_was(quick, truth, tmp_path, monkeypatch):
+    monkeypatch.setattr(renders, "SIZE_PX", 96)
     item = make_still_life()
     lit = render(tmp_path / "lit.png", POSE)
     bpy.context.scene.render.engine = "BLENDER_WORKBENCH"

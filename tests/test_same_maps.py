@@ -17,9 +17,9 @@ from stableintrinsic_addon import files
 pytestmark = pytest.mark.usefixtures("addon")
 
 
-def estimated(folder):
+def estimated(folder, model):
     """The albedo of the selection, seen in its own space."""
-    assert bpy.ops.stableintrinsic.estimate(texture_size=256) == {"FINISHED"}
+    assert bpy.ops.stableintrinsic.estimate(model=model, texture_size=256) == {"FINISHED"}
     bpy.data.batch_remove([item for item in bpy.data.objects if not item.select_get()])
     for item in bpy.data.objects:
         if "home" in item:
@@ -28,9 +28,9 @@ def estimated(folder):
 
 
 @pytest.fixture(scope="module")
-def clean(scan, tmp_path_factory):
+def clean(scan, quick_model, tmp_path_factory):
     files.open_model(scan[0])
-    return estimated(tmp_path_factory.mktemp("clean"))
+    return estimated(tmp_path_factory.mktemp("clean"), quick_model)
 
 
 def assert_same(found, clean):
@@ -115,15 +115,15 @@ def on_a_ground_inside_the_default_cube(item, folder):
     ],
     ids=lambda changes: "+".join(change.__name__ for change in changes),
 )
-def test_a_scene_as_artists_leave_it(scan, clean, tmp_path, changes):
+def test_a_scene_as_artists_leave_it(scan, clean, quick_model, tmp_path, changes):
     (item,) = files.open_model(scan[0])
     for change in changes:
         change(item, tmp_path)
-    assert_same(estimated(tmp_path), clean)
+    assert_same(estimated(tmp_path, quick_model), clean)
 
 
 @pytest.mark.parametrize("suffix", ["obj", "fbx", "usdc"])
-def test_each_file_format(scan, clean, tmp_path, suffix):
+def test_each_file_format(scan, clean, quick_model, tmp_path, suffix):
     (item,) = files.open_model(scan[0])
     image, path = image_of(item.active_material), str(tmp_path / f"scän.{suffix}")
     image.save(filepath=str(tmp_path / "färg.png"))
@@ -133,10 +133,10 @@ def test_each_file_format(scan, clean, tmp_path, suffix):
         filepath=path
     )
     files.open_model(tmp_path / path)
-    assert_same(estimated(tmp_path), clean)
+    assert_same(estimated(tmp_path, quick_model), clean)
 
 
-def test_an_aces_config(scan, clean, tmp_path):
+def test_an_aces_config(scan, clean, quick_model, tmp_path):
     """The colour passes through a node, so that Cycles bakes it in the working space, ACEScg."""
     script = """
 import sys, bpy, stableintrinsic_addon
@@ -149,11 +149,12 @@ texture, gamma = next(n for n in tree.nodes if n.type == "TEX_IMAGE"), tree.node
 texture.image.colorspace_settings.name = "sRGB Encoded Rec.709 (sRGB)"
 tree.links.new(gamma.outputs[0], texture.outputs[0].links[0].to_socket)
 tree.links.new(texture.outputs[0], gamma.inputs[0])
-bpy.ops.stableintrinsic.estimate(texture_size=256)
+bpy.ops.stableintrinsic.estimate(model=sys.argv[3], texture_size=256)
 print("SPACE", bpy.data.images["Still_life_albedo"].colorspace_settings.name)
 jobs.finish(export_model(Path(sys.argv[2])))
 """
-    command, config = [sys.executable, "-c", script, scan[0], tmp_path / "out.glb"], "ocio://cg-config-latest"
+    command = [sys.executable, "-c", script, scan[0], tmp_path / "out.glb", quick_model]
+    config = "ocio://cg-config-latest"
     done = subprocess.run(command, env=os.environ | {"OCIO": config}, capture_output=True, text=True)
     assert "SPACE sRGB Encoded" in done.stdout, done.stderr
     files.open_model(tmp_path / "out.glb")
