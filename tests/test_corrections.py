@@ -41,13 +41,13 @@ NAMES = {"albedo": "Base Color", "roughness": "Roughness", "metallic": "Metallic
 
 
 @pytest.fixture(scope="module")
-def estimated(addon, scan, quick_model, tmp_path_factory):
+def estimated(addon, scan, tmp_path_factory):
     """The sample, as two materials on one texture."""
     (item,) = files.open_model(scan[0])
     item.name = "Jug"
     item.data.materials.append(item.active_material.copy())
     item.data.polygons[0].material_index = 1
-    bpy.ops.stableintrinsic.estimate(model=quick_model, texture_size=128)
+    bpy.ops.stableintrinsic.estimate(texture_size=128)
     save(path := tmp_path_factory.mktemp("estimated") / "jug.blend")
     return path
 

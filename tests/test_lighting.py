@@ -64,7 +64,7 @@ def ball_under_a_lamp(folder, roughness, metallic):
     surface, _ = painted_ball(roughness, metallic)
     image = lamp_sky([((1, -0.8, 0.6), 0.35, (0.5, 0.45, 0.4))], (0.2, 0.25, 0.3))
     bpy.context.scene.world = sky_world(image, 7 * np.pi / 32)
-    theirs = render(folder / "ball.png", pose := orbit_pose((0, 0, 0), 1, 0.9, 0.3), samples=48)
+    theirs = render(folder / "ball.png", pose := orbit_pose((0, 0, 0), 1, 0.9, 0.3), samples=128)
     mask, points = surface.look(camera := camera_at(pose))
     sky = Sky.from_radiance(resize(torch.tensor(read_pixels(image)[..., :3].copy()), 64, 32))
     to_eye = normalize(camera.position - points.position, dim=1)

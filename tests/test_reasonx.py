@@ -120,8 +120,8 @@ def test_true_answers_raise_the_held_out_reward_and_shuffled_ones_do_not(tmp_pat
     save_model(weakened, tmp_path)
     for shuffled in (False, True):
         recipe = tiny(
-            steps=36,
-            learning_rate=3e-3,
+            steps=60,
+            learning_rate=2e-3,
             group=64,
             modalities=("irradiance",),
             guided=False,
