@@ -147,7 +147,7 @@ def test_a_full_gpu_takes_fewer_views_and_then_leaves_it_to_the_cpu(
     monkeypatch.setattr(device, "best_device", lambda: "gpu")
     monkeypatch.setattr(Compact, "placed", lambda self, name: SmallGpu() if name == "gpu" else self)
     frames = read_capture(capture[0]).frames * 3
-    report = estimate(Capture(frames), tmp_path, model=quick_model, write_views=False)
+    report = estimate(Capture(frames), tmp_path / "new", model=quick_model, write_views=False)
     assert sizes[:2] == [12, 5]  # the first view goes with each of three batches of the other 11
     assert report["device"] == place and "6 views at a time" in report["warnings"][0]
 

@@ -76,6 +76,7 @@ def estimate(
             for capture in captures:
                 job.run(capture)
         job.report["device"] = job.estimator.device
+        job.output.mkdir(parents=True, exist_ok=True)
         (job.output / "report.json").write_text(json.dumps(job.report, indent=1))
     except CaptureError as error:
         raise UserError(str(error)) from error
