@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from stableintrinsic.models.pooling import TRUST, LightRefit, MaterialPooling, drawn
+from stableintrinsic.models.pooling import LightRefit, MaterialPooling, drawn
 
 
 def picky(layer):
@@ -35,7 +35,7 @@ def test_pooling_finds_the_trusted_mean_of_each_paint(seed):
     log_albedo = red[:, None] * torch.tensor([1.0, 0, -1]) + torch.randn(1, 20_000, 1) * 0.5 - 2
     found = pool(features, log_albedo, torch.zeros_like(log_albedo), 192)[0, ..., :3] + log_albedo[0, :, None]
     for paint in (red, ~red):
-        exact = (pool.confidence(features[0, paint]) * TRUST).softmax(0).T @ log_albedo[0, paint]
+        exact = pool.confidence(features[0, paint]).softmax(0).T @ log_albedo[0, paint]
         assert (found[paint] - exact).abs().max() < 0.04
 
 
@@ -46,7 +46,7 @@ def test_the_light_refit_of_many_pixels_is_their_weighted_regression():
     picky(refit.trust)
     guess, root = (
         basis[..., :3] + torch.randn(1, 60_000, 3),
-        (refit.trust(features) * TRUST).softmax(1).sqrt(),
+        refit.trust(features).softmax(1).sqrt(),
     )
     exact = basis @ torch.linalg.lstsq(basis * root, guess * root).solution
     assert (refit(features, basis, guess) - exact).std() < 0.055

@@ -30,6 +30,8 @@ from .pooling import LightRefit, MaterialPooling, average_alike, likeness_cues
 METAL_KEYS, METERED_PIXELS = 384, 20_000
 METAL_REACH = (0.5, 0.12, 0.12, 0.5, 0.5, 0.5)
 """How far metal is pooled: in log brightness, two log colour differences, and position."""
+MESHED_POWER = 0.8
+"""Softens the pixels' weights where there is a mesh. In full, they make more false metal there."""
 USUAL_PEAK, MOST_LIFT = 0.55, 3
 """Views whose highlights are dimmer than that are brightened, or gloss and metal would be missed."""
 BRIGHTEST_BULK = 0.6
@@ -121,9 +123,10 @@ class Round(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         normed = self.norm(features)
         keys = min(self.keys, features.shape[1] // 8) if self.training else self.keys
-        pooled = self.pool(normed * 0.5, log_albedo, position, keys)
+        power = 1 + (MESHED_POWER - 1) * basis[:, :1, MATTE_BASIS - 1, None]  # that term is 1 with a mesh
+        pooled = self.pool(normed * 0.5, log_albedo, position, keys, power)
         to_global = pooled[:, :, 1, :3]
-        to_refit = delit - self.refit(normed, basis, delit - log_albedo - to_global) - log_albedo
+        to_refit = delit - self.refit(normed, basis, delit - log_albedo - to_global, power) - log_albedo
 
         level = log_albedo.mean(2, keepdim=True) / 2 + 1
         seen = torch.cat([normed, pooled.flatten(2) * 2, to_refit * 2, delit - log_albedo, level], 2)

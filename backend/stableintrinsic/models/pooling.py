@@ -7,8 +7,6 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from ..tensors import rows_of
 from .layers import zeroed
 
-TRUST = 0.8
-"""The power of the network's weights. The bundled one learned among so few pixels that it overdoes them."""
 DRAWN_BY_WEIGHT = 0.75
 """The power of its weight by which a pixel is drawn. Under 1, distrusted parts keep some pixels too."""
 GROUP_SIZE = 16
@@ -78,15 +76,20 @@ class MaterialPooling(nn.Module):
             scales = [[0.3, *row[1:]] for row in scales]
         self.log_scale = nn.Parameter(torch.tensor(scales).log() / 4)
 
-    def forward(self, features: Tensor, log_albedo: Tensor, position: Tensor, keys: int) -> Tensor:
-        """[B,N,heads,SIZE]: the pooled albedo's offset from the pixel's, its spread, and features."""
+    def forward(
+        self, features: Tensor, log_albedo: Tensor, position: Tensor, keys: int, power: Tensor | float = 1
+    ) -> Tensor:
+        """[B,N,heads,SIZE]: the pooled albedo's offset from the pixel's, its spread, and features.
+
+        The pixels' weights are raised to `power`.
+        """
         grey = log_albedo.mean(2, keepdim=True)
         scaled = likeness_cues(log_albedo, position)[:, None] * (4 * self.log_scale).exp()[:, None]
         embedding = torch.cat([scaled, self._heads(self.embed(features))], 3)
 
         moments = torch.cat([log_albedo, grey.square()], 2)[:, None].expand(-1, self.heads, -1, -1)
         values = torch.cat([moments, self._heads(self.value(features))], 3)
-        pooled = average_alike(embedding, values, self.confidence(features).mT * TRUST, keys).transpose(1, 2)
+        pooled = average_alike(embedding, values, self.confidence(features).mT * power, keys).transpose(1, 2)
         mean, square, rest = pooled.split([3, 1, self.SIZE - 4], 3)
         spread = ((square - mean.mean(3, keepdim=True).square()).clamp(min=0) + 0.01).sqrt()
         return torch.cat([mean - log_albedo[:, :, None], spread, rest], 3)
@@ -109,8 +112,8 @@ class LightRefit(nn.Module):
         self.trust = zeroed(nn.Linear(width, 1))
         self.log_ridge = nn.Parameter(torch.tensor(-1.8))
 
-    def forward(self, features: Tensor, basis: Tensor, guess: Tensor) -> Tensor:
-        trust, known, wanted = self.trust(features).mT * TRUST, basis, guess
+    def forward(self, features: Tensor, basis: Tensor, guess: Tensor, power: Tensor | float = 1) -> Tensor:
+        trust, known, wanted = self.trust(features).mT * power, basis, guess
         if basis.shape[1] > self.MOST_POINTS:
             rows, trust = drawn(trust, guess.mean(2), self.MOST_POINTS)
             known, wanted = rows_of(basis, rows[:, 0]), rows_of(guess, rows[:, 0])
