@@ -111,7 +111,7 @@ def test_the_unlit_head_can_learn_alone(tmp_path):
 def test_training_learns_and_its_folder_works_as_a_model(tmp_path):
     recipe = tmp_path / "recipe.toml"
     recipe.write_text(
-        'base = "smoke"\r\nsteps = 60\r\nreport_steps = 15\r\n[mix]\r\nunlit = 1\r\nrefitted = 0\r\n',
+        'base = "smoke"\r\nsteps = 90\r\nreport_steps = 30\r\n[mix]\r\nunlit = 1\r\nrefitted = 0\r\n',
         "utf-8-sig",
     )
     run = tmp_path / "run"
