@@ -8,7 +8,7 @@ import torch
 
 import stableintrinsic
 from stableintrinsic.device import best_device
-from stableintrinsic.parallel import leaving_cores
+from stableintrinsic.parallel import using_threads
 from stableintrinsic.training.batches import Sources
 from stableintrinsic.training.compact_task import CompactTask
 from stableintrinsic.training.recipe import RECIPES
@@ -61,9 +61,9 @@ def waiting(inputs: Inputs) -> None:
     """The share of the default recipe's steps that goes to getting batches, on generated objects."""
     recipe, device, warm_up, timed = replace(RECIPES["compact"], shapes=8), torch.device(DEVICE), 6, 300
     task = CompactTask(recipe, Sources(), device)
-    task.begin(0, range(1))
     model, optimiser, waited, steps = task.model.to(device), task.optimiser(), [], []
-    with leaving_cores(recipe.workers):
+    with using_threads(torch.get_num_threads() - recipe.workers):
+        task.begin(0, range(1))
         for step in range(warm_up + timed):
             started = time.perf_counter()
             task.feed.at(step, 0)

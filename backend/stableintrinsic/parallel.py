@@ -29,15 +29,15 @@ def thread_map_alone(work: Callable[[Item], Result], items: Sequence[Item]) -> l
         with torch.inference_mode(inferring), torch.set_grad_enabled(learning):  # each thread has its own
             return work(item)
 
-    with leaving_cores(threads), ThreadPoolExecutor(threads) as pool:
+    with using_threads(1), ThreadPoolExecutor(threads) as pool:
         return list(pool.map(alike, items))
 
 
 @contextmanager
-def leaving_cores(count: int) -> Iterator[None]:
-    """Has torch use that many fewer threads, but at least one. Teams that share cores wait for each other."""
+def using_threads(count: int) -> Iterator[None]:
+    """Has torch use that many, but at least one. Teams that share cores wait for each other."""
     threads = torch.get_num_threads()
-    torch.set_num_threads(max(1, threads - count))
+    torch.set_num_threads(max(1, count))
     try:
         yield
     finally:

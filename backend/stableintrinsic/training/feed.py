@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ..errors import UserError
 from ..models.compact import Compact
+from ..parallel import using_threads
 from .batches import Batch, Data, Sources
 from .recipe import Recipe
 
@@ -26,14 +27,22 @@ class Batches(Dataset):
     first: int  # the lowest number that will be asked for
     guide: Compact  # makes the first estimates, for the second light fits
     parts: range
+    threads: int  # its share of all the cores
 
     @cached_property
     def data(self) -> Data:
         return Data(self.recipe, self.sources, self.device, self.first)
 
+    @cached_property
+    def _stocked(self) -> Data:
+        """The learner waits for the first objects, so they are cast on its cores too."""
+        with using_threads(self.threads):
+            _ = self.data.pool.at(self.first), self.data.captured
+        return self.data
+
     def __getitem__(self, number: int) -> dict[int, Batch] | UserError:
         try:
-            return {part: self.data.numbered(number, part, self.guide) for part in self.parts}
+            return {part: self._stocked.numbered(number, part, self.guide) for part in self.parts}
         except UserError as error:  # raised in a worker, its message would become a traceback
             return error
 
@@ -45,7 +54,9 @@ class Feed:
         self.reuse, ahead = recipe.reuse, recipe.workers if device.type == "cpu" else 0
         self._next, self._kept = self._oldest(step), dict[int, dict[int, Batch]]()
         own = replace(recipe, workers=0) if ahead else recipe
-        batches, numbers = Batches(own, sources, device, self._next, guide, parts), range(self._next, 2**62)
+        threads = (torch.get_num_threads() + ahead) // max(ahead, 1)
+        batches = Batches(own, sources, device, self._next, guide, parts, threads)
+        numbers = range(self._next, 2**62)
         self._coming: Iterator[dict[int, Batch] | UserError] = map(batches.__getitem__, numbers)
         if ahead:
             options: dict = {"multiprocessing_context": "spawn", "prefetch_factor": 24 // ahead + 1}

@@ -1,8 +1,9 @@
 """The objects to train on. Worker processes keep casting new variations of them while a GPU trains."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
 from ..geometry.surface import bounding_sphere
+from ..parallel import spans, thread_map_alone
 from .assets import Model
 from .pack import read_pack
 from .recipe import Recipe
@@ -20,7 +22,7 @@ from .shapes import random_shape
 from .shots import Shots
 from .staging import seeded_by, stage
 
-HELD_SHAPES = 2
+HELD_SHAPES, CAST_AT_ONCE = 2, 32
 
 
 def numbered(models: list[Model]) -> list[Model]:
@@ -65,22 +67,31 @@ class Pool:
         self.variations, self.device, self.step = variations, device, step
         self._staged: dict[int, Shots | None] = {}
         recipe, wanted = variations.recipe, self._wanted()
-        indices = range(wanted.start, 2**62 if recipe.restaged else wanted.stop)
-        options: dict = {"multiprocessing_context": "spawn", "prefetch_factor": 6} if recipe.workers else {}
-        options["pin_memory"] = device.type == "cuda"
-        loader = DataLoader(variations, None, sampler=indices, num_workers=recipe.workers, **options)
-        self._coming = zip(indices, loader, strict=True)
+        if recipe.workers:
+            indices = range(wanted.start, 2**62 if recipe.restaged else wanted.stop)
+            options: dict = {"multiprocessing_context": "spawn", "prefetch_factor": 6}
+            options["pin_memory"] = device.type == "cuda"
+            self._coming = iter(
+                DataLoader(variations, None, sampler=indices, num_workers=recipe.workers, **options)
+            )
 
     def at(self, step: int) -> list[Shots]:
         """Steps must not go back."""
         self.step = step
         wanted = self._wanted()
         missing = range(max(self._staged, default=wanted.start - 1) + 1, wanted.stop)
-        for _ in tqdm(missing, "Casting rays", unit="object", disable=None if len(missing) > 9 else True):
-            index, shots = next(self._coming)
+        shown = tqdm(missing, "Casting rays", unit="object", disable=None if len(missing) > 9 else True)
+        for index, shots in zip(shown, self._cast(missing), strict=True):
             self._staged[index] = shots and shots.to(self.device)
         self._staged = {index: self._staged[index] for index in wanted}
         return [shots for shots in self._staged.values() if shots]
+
+    def _cast(self, indices: range) -> Iterator[Shots | None]:
+        if self.variations.recipe.workers:
+            yield from islice(self._coming, len(indices))
+        else:
+            for span in spans(len(indices), CAST_AT_ONCE):
+                yield from thread_map_alone(self.variations.__getitem__, indices[span])
 
     def _wanted(self) -> range:
         recipe, originals = self.variations.recipe, self.variations.originals

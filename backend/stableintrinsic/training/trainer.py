@@ -4,12 +4,13 @@ import math
 import time
 from pathlib import Path
 
+import torch
 from accelerate import Accelerator
 
 from ..catalogue import PIPELINE_INDEX
 from ..device import best_device
 from ..errors import UserError
-from ..parallel import leaving_cores
+from ..parallel import using_threads
 from .batches import Sources
 from .compact_task import CompactTask
 from .loop import Run
@@ -33,7 +34,7 @@ def train(recipe: AnyRecipe, folder: Path, sources: Sources, stop_minutes: float
         return train_stages(recipe, folder, sources, accelerator, deadline)
     if isinstance(recipe, ReasonxRecipe):
         return train_reasonx(recipe, folder, sources, accelerator, deadline)
-    with leaving_cores(recipe.workers):
+    with using_threads(torch.get_num_threads() - recipe.workers):
         return Run(CompactTask(recipe, sources, accelerator.device, folder), accelerator, folder).train(
             deadline
         )
