@@ -65,7 +65,8 @@ def observe(surface: Surface, points: Points, projectors: Iterable[Projector]) -
     if not (seen := rank.amax(1) > 0).any():
         return None
 
-    estimates, log_colour, weight, to_eye, photo = looks[seen].split([5, 3, 1, 3, 1], 2)
+    looks = looks[seen][:, rank.amax(0) > 0]  # few photos leave slots that no point fills
+    estimates, log_colour, weight, to_eye, photo = looks.split([5, 3, 1, 3, 1], 2)
     points, estimate, colour = points[seen], _fused(estimates, weight), from_log(log_colour) * (weight > 0)
     to_eye = to_eye.where(weight > 0, points.normal[:, None])
     glow = (colour * weight).sum(1) / weight.sum(1)
