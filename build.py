@@ -25,6 +25,7 @@ _IN_ZIP = (
     "backend/**/*.py",
     "backend/stableintrinsic/weights/*",
 )
+_CHECKS = "ruff check", "ruff format --check", "mypy", "pytest -n auto --maxprocesses 4 --dist loadfile"
 
 
 def python_in(environment: Path) -> Path:
@@ -38,8 +39,12 @@ def find_python(version: str) -> str | None:
     return sys.executable if sys.version.startswith(f"{version}.") else shutil.which(f"python{version}")
 
 
+def start(*arguments: str) -> subprocess.Popen:
+    return subprocess.Popen([str(PYTHON), *arguments], cwd=ROOT)
+
+
 def run(*arguments: str) -> None:
-    if code := subprocess.run([str(PYTHON), *arguments], cwd=ROOT).returncode:
+    if code := start(*arguments).wait():
         sys.exit(code)
 
 
@@ -85,13 +90,9 @@ def main() -> None:
         os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side instead
         os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"  # page faults take a tenth of their time
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # each child process would compile torch again
-        for check in (
-            "ruff check",
-            "ruff format --check",
-            "mypy",
-            "pytest -n auto --maxprocesses 4 --dist loadfile",
-        ):
-            run("-m", *check.split())
+        running = {check: start("-m", *check.split()) for check in _CHECKS}
+        if failed := [check for check, process in running.items() if process.wait()]:
+            sys.exit(f"Failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ VIEWS, SIZE, LAMP = 18, 96, np.array([0.6, -0.5, 0.62])
 PAINT = (0.45, 0.15, 0.12)
 
 
-def shoot(folder, paint, metallic, lamps, sky, turntable=False):
+def shoot(folder, paint, metallic, lamps, sky, turntable=False, samples=8):
     """A capture of a ball, and the true albedo in its first photo."""
     bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
     shader = shader_of(ball(textured(new_image(paint))).active_material)
@@ -38,7 +38,7 @@ def shoot(folder, paint, metallic, lamps, sky, turntable=False):
     for number, pose in enumerate(poses):
         if turntable:
             bpy.context.scene.world = sky_world(lamp_sky(lamps, sky), number * 2.4)
-        render(folder / f"{number}.png", pose, SIZE)
+        render(folder / f"{number}.png", pose, SIZE, samples)
     bpy.ops.wm.ply_export(
         filepath=str(folder / "mesh.ply"), export_normals=True, export_triangulated_mesh=True
     )
@@ -168,7 +168,7 @@ def test_any_tone_curve_rises_keeps_black_and_can_be_undone(seed):
 
 def test_refining_takes_a_cameras_contrast_out_of_the_paint(naive, tmp_path, monkeypatch):
     paint = np.tile([0.6, 0.3, 0.1], (4, 4, 1))
-    capture, truth = shoot(tmp_path, paint, 0, [(LAMP, 0.3, (0.6,) * 3)], (0.25,) * 3)
+    capture, truth = shoot(tmp_path, paint, 0, [(LAMP, 0.3, (0.6,) * 3)], (0.25,) * 3, samples=16)
     for frame in capture.frames:
         pixels = read(frame.image)
         pixels[..., :3] **= 1.3
@@ -198,7 +198,7 @@ def test_a_refinement_that_fits_held_back_photos_worse_is_not_used(printed, naiv
 
 def test_a_turntable_is_not_refined(naive, tmp_path):
     paint, lamps = np.tile(PAINT, (4, 4, 1)), [(LAMP, 0.4, (0.8,) * 3)]
-    capture, _ = shoot(tmp_path, paint, 0, lamps, (0.2,) * 3, turntable=True)
+    capture, _ = shoot(tmp_path, paint, 0, lamps, (0.2,) * 3, turntable=True, samples=3)
     report = estimate(capture, tmp_path / "out", refine=True)
     assert "refinement" not in report and "turntable" in report["warnings"][0]
 
@@ -228,6 +228,8 @@ def test_the_command_refines_and_saves_the_light(printed, quick_model, tmp_path,
     folder = shutil.copytree(printed[0].mesh.parent, tmp_path / "photos")
     stored = json.loads((folder / "transforms.json").read_text())
     (folder / "transforms.json").write_text(json.dumps(stored | {"frames": stored["frames"][:4]}))
+    for photo in folder.glob("[0-3].png"):
+        Image.open(photo).reduce(2).save(photo)
     command = [
         "estimate",
         folder / "mesh.ply",

@@ -33,6 +33,24 @@ def truth(tmp_path_factory):
     return render_base_colour(tmp_path_factory.mktemp("truth") / "truth.png", POSE)
 
 
+@pytest.fixture(scope="module")
+def photographed(tmp_path_factory):
+    """A folder of photos with the bare mesh in two formats, and the lit view from POSE."""
+    folder = tmp_path_factory.mktemp("photos")
+    make_still_life()
+    lit = render(tmp_path_factory.mktemp("lit") / "lit.png", POSE)
+    photograph(folder, (0, 0, 0.6), 1.4)
+    bpy.ops.wm.ply_export(filepath=str(folder / "mesh.ply"), export_uv=False, export_normals=True)
+    bpy.ops.wm.obj_export(
+        filepath=str(folder / "mesh.obj"),
+        export_uv=False,
+        export_materials=False,
+        forward_axis="Y",
+        up_axis="Z",
+    )
+    return folder, lit
+
+
 def test_a_scan_loses_its_light_and_nothing_else(scan, truth, tmp_path):
     (item,) = files.open_model(scan[0])
     lit, old = render_base_colour(tmp_path / "lit.png", POSE), item.active_material
@@ -101,19 +119,10 @@ def test_the_render_source_leaves_the_scene_as_it_was(quick, truth, tmp_path, mo
     ("mesh_file", "named"), [("mesh.ply", True), ("mesh.obj", True), ("mesh.obj", False)]
 )
 def test_photos_paint_a_bare_mesh_whichever_way_its_importer_turns_it(
-    quick, truth, tmp_path, mesh_file, named
+    quick, truth, photographed, tmp_path, mesh_file, named
 ):
-    make_still_life()
-    lit = render(tmp_path / "lit.png", POSE)
-    photograph(tmp_path, (0, 0, 0.6), 1.4)
-    bpy.ops.wm.ply_export(filepath=str(tmp_path / "mesh.ply"), export_uv=False, export_normals=True)
-    bpy.ops.wm.obj_export(
-        filepath=str(tmp_path / "mesh.obj"),
-        export_uv=False,
-        export_materials=False,
-        forward_axis="Y",
-        up_axis="Z",
-    )
+    folder, lit = photographed
+    shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     index = tmp_path / "transforms.json"
     index.write_text(json.dumps(json.loads(index.read_text()) | {"mesh": mesh_file if named else None}))
     (item,), tilt = files.open_model(tmp_path / mesh_file), Matrix.Rotation(0.6, 4, "Y")

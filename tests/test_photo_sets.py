@@ -149,7 +149,7 @@ def shoot(addon, tmp_path_factory):
     return folder, poses, partial(gain_db, folder, lit, truth)
 
 
-def test_unmasked_colmap_photos_find_a_mesh_that_its_importer_turned(shoot):
+def test_unmasked_colmap_photos_find_a_mesh_that_its_importer_turned(quick, shoot):
     folder, poses, gain_db = shoot
     views = [np.linalg.inv(np.array(pose) @ np.diag([1, -1, -1, 1])) for pose in poses]
     shots = {
@@ -162,7 +162,7 @@ def test_unmasked_colmap_photos_find_a_mesh_that_its_importer_turned(shoot):
     assert gain_db() > 3
 
 
-def test_background_images_are_the_photos_and_a_camera_that_misses_is_named(shoot, capfd):
+def test_background_images_are_the_photos_and_a_camera_that_misses_is_named(quick, shoot, capfd):
     folder, poses, gain_db = shoot
     (item,) = files.open_model(folder / "bare.obj")
     item.rotation_euler.zero()

@@ -1,6 +1,5 @@
 """IDArb, SuperMat and Marigold, as tiny random models. Their real weights are never fetched here."""
 
-import json
 import pickle
 
 import bpy
@@ -113,9 +112,7 @@ def test_a_model_that_garbles_print_gets_it_back_from_the_image(folders, tmp_pat
 @pytest.mark.parametrize("name", NAMES)
 def test_each_runs_through_to_a_blender_material(folders, empty_scene, tmp_path, name):
     item = ball(textured(new_image(two_tone([0.8, 0.2, 0.2], [0.2, 0.2, 0.8]))))
-    photograph(tmp_path, (0, 0, 0), 1.2)
-    stored = json.loads((index := tmp_path / "transforms.json").read_text())
-    index.write_text(json.dumps(stored | {"frames": stored["frames"][:1]}))
+    photograph(tmp_path, (0, 0, 0), 1.2, views=1)
     before = item.active_material
     assert bpy.ops.stableintrinsic.estimate(
         model=str(folders / name), photos=str(tmp_path), texture_size=32, steps=2
