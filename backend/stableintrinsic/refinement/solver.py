@@ -111,7 +111,7 @@ class Solver(nn.Module):
 
         The tolerance starts out `widening` times as large. Missed metal would else pass for outliers.
         """
-        optimiser = torch.optim.Adam(self.parameters(), rate, (0.8, 0.97), fused=True)
+        optimiser = torch.optim.Adam(self.parameters(), rate, (0.8, 0.97))
         for step in range(steps):
             optimiser.param_groups[0]["lr"] = rate * min(1, 2.1 - 2 * step / steps)
             if step % STEPS_A_DRAW == 0:

@@ -65,7 +65,7 @@ class GrpoTask:
     def optimiser(self) -> torch.optim.Optimizer:
         stage = self.schedule
         return torch.optim.AdamW(
-            self.model.parameters(), stage.learning_rate, weight_decay=stage.weight_decay, fused=True
+            self.model.parameters(), stage.learning_rate, weight_decay=stage.weight_decay
         )
 
     def rate(self, progress: float) -> float:
