@@ -90,6 +90,7 @@ class Pool:
         if self.variations.recipe.workers:
             yield from islice(self._coming, len(indices))
         else:
+            _ = self.variations.models  # now, or each thread would read the pack
             for span in spans(len(indices), CAST_AT_ONCE):
                 yield from thread_map_alone(self.variations.__getitem__, indices[span])
 
