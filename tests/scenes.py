@@ -23,6 +23,13 @@ def save(path):
     finish(export_model(path))
 
 
+def save_bare_obj(path):
+    """The scene's shape alone, with Z up, so that Blender's importer turns it."""
+    bpy.ops.wm.obj_export(
+        filepath=str(path), export_uv=False, export_materials=False, forward_axis="Y", up_axis="Z"
+    )
+
+
 def psnr(guess, truth):
     """After one brightness scale."""
     scaled = guess * (guess * truth).sum() / (guess * guess).sum()

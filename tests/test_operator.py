@@ -18,6 +18,7 @@ from scenes import (
     render,
     render_base_colour,
     save,
+    save_bare_obj,
     scene_state,
     shader_of,
 )
@@ -41,13 +42,7 @@ def photographed(tmp_path_factory):
     lit = render(tmp_path_factory.mktemp("lit") / "lit.png", POSE)
     photograph(folder, (0, 0, 0.6), 1.4)
     bpy.ops.wm.ply_export(filepath=str(folder / "mesh.ply"), export_uv=False, export_normals=True)
-    bpy.ops.wm.obj_export(
-        filepath=str(folder / "mesh.obj"),
-        export_uv=False,
-        export_materials=False,
-        forward_axis="Y",
-        up_axis="Z",
-    )
+    save_bare_obj(folder / "mesh.obj")
     return folder, lit
 
 

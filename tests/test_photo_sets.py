@@ -13,7 +13,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from examples.sample import make_still_life
-from scenes import POSE, add_camera, gain_db, photograph, render, render_base_colour
+from scenes import POSE, add_camera, gain_db, photograph, render, render_base_colour, save_bare_obj
 from stableintrinsic.capture import CaptureError, Frame, Mesh
 from stableintrinsic.colmap import read_capture_or_colmap
 from stableintrinsic.geometry.asset import Asset
@@ -138,13 +138,7 @@ def shoot(addon, tmp_path_factory):
         photo = Image.new("RGB", (192, 192), "#806080")
         photo.paste(view := Image.open(folder / f"{index}.png"), mask=view)
         photo.save(folder / f"{index}.jpg", quality=92)
-    bpy.ops.wm.obj_export(
-        filepath=str(folder / "bare.obj"),
-        export_uv=False,
-        export_materials=False,
-        forward_axis="Y",
-        up_axis="Z",
-    )
+    save_bare_obj(folder / "bare.obj")
 
     return folder, poses, partial(gain_db, folder, lit, truth)
 
