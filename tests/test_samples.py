@@ -13,6 +13,7 @@ from stableintrinsic.models.interface import Geometry, Views
 from stableintrinsic.training.batches import Data, Sources
 from stableintrinsic.training.dice import Dice
 from stableintrinsic.training.fitting import fitted_views
+from stableintrinsic.training.painting import Spots
 from stableintrinsic.training.recipe import RECIPES
 from stableintrinsic.training.samples import Truth
 from stableintrinsic.training.scenes import Mix
@@ -73,6 +74,17 @@ def test_dirt_gathers_in_hollows_and_on_top(data):
     soiled = data.painter.soiled(white, spots, visible, np.arange(count) > 0, dice)
     wall, hollow, top = (1 - soiled[..., 0]).mean(0)
     assert min(hollow, top) > wall + 0.05 and soiled[0].equal(white[0])
+
+
+def test_plain_coats_are_as_rough_as_artists_make_them(data):
+    """The quartiles are by area, of the flawless paint and the metal on 257 artist-made objects."""
+    count, dice = 9000, Dice(np.random.default_rng(0), 9000, torch.device("cpu"))
+    up, none = torch.tensor([0.0, 0, 1]).expand(count, 1, 3), torch.zeros(count, 1, 6)
+    spots = Spots(up, up, none, none[..., :2], none[..., :1].int() - 1, none[..., :1])
+    material = data.painter.paint(spots, np.zeros(count, bool), dice)[0][:, 0]
+    for metallic, artists in (0, [0.25, 0.37, 0.56]), (1, [0.23, 0.31, 0.44]):
+        roughness = material[material[:, 4] == metallic, 3]
+        assert np.quantile(roughness, [0.25, 0.5, 0.75]) == pytest.approx(artists, abs=0.05)
 
 
 def test_one_view_and_backgrounds_arrive_as_single_photos_do(data):

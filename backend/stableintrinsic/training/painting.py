@@ -129,7 +129,7 @@ class Painter:
             rng.random((*size, 2)) * ~own[..., None],
             plain,
             colour,
-            np.where(metal, rng.uniform(0.12, 0.65, size), rng.uniform(0.1, 0.85, size)),
+            _usual_roughness(metal, colour, wear, rng),
             metal,
             wear,
             means[..., :3].mean(2),
@@ -195,6 +195,18 @@ def _printed(
     ink = bank.at(label, uv)[..., :3].clamp(0.002, 0.92)
     roughness = paper.lerp(material[..., 3:4], direct)
     return material.lerp(torch.cat([ink, roughness, 0 * roughness], 2), amount)
+
+
+def _usual_roughness(
+    metal: np.ndarray, colour: np.ndarray, wear: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Of plain coats, as artists set it on the training objects. Where no gloss shows, this is the answer.
+
+    Their flawless paint has a mean of 0.42 and a median of 0.37. White is smoother, and mottled is rougher.
+    """
+    mean = 0.42 - 0.09 * (colour.mean(-1) > 0.5) + 0.25 * wear
+    paint = rng.beta(4.5 * mean, 4.5 * (1 - mean))
+    return np.where(metal, rng.lognormal(math.log(0.31), 0.42, metal.shape), paint)
 
 
 def _plain(albedo: np.ndarray, roughness: tuple[float, float], metallic: float, dice: Dice) -> Tensor:
