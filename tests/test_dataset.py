@@ -42,13 +42,14 @@ def dataset(root, output, *flags):
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
-    """A painted ball, and one above a mirrored steel one, rendered under a sky that is bright overhead."""
+    """A painted ball, alone and with a mirrored steel one and an inside-out one, lit from above."""
     root = tmp_path_factory.mktemp("dataset")
     (root / "models/töys").mkdir(parents=True)
     bpy.ops.wm.read_homefile(use_empty=True, use_factory_startup=True)
     ball(material(PAINT), location=(40, 0, 3), radius=2)
     bpy.ops.export_scene.gltf(filepath=str(root / "models/ball.glb"))
     ball(material(STEEL), location=(40, 0, -3), radius=2).scale.x = -1
+    ball(material(PAINT), location=(44, 0, 3), radius=1.5).data.flip_normals()
     bpy.ops.export_scene.gltf(filepath=str(root / "models/töys/pair.glb"))
     cv2.imwrite(
         str(root / "sky.hdr"), np.linspace(9, 1, 16, dtype="f")[:, None, None] * np.ones((32, 3), "f")
@@ -60,12 +61,13 @@ def root(tmp_path_factory):
 @pytest.mark.parametrize("kind", ["photos", "scan"])
 def test_the_true_maps_lie_on_the_right_places(root, kind):
     shots = load_capture(root / "out/töys/pair-0" / kind, 32)
+    assert (shots.columns["position"][:, 2] < 0).float().mean() > 0.2  # the mirrored ball is not left out
     for rows in shots.rows:
         seen = {key: values[rows[rows >= 0]].float() for key, values in shots.columns.items()}
         height, found = seen["position"][:, 2], seen["material"]
         expected = torch.where(height[:, None] > 0, torch.tensor(PAINT), torch.tensor(STEEL))
         assert ((found - expected).abs().amax(1) < 0.02).float().mean() > 0.9
-        assert (seen["colour"].amax(1) > 0.02).float().mean() > 0.9  # a mirrored mesh bakes black
+        assert (seen["colour"].amax(1) > 0.02).float().mean() > 0.9  # faces that point inwards bake black
 
 
 @pytest.mark.parametrize("kind", ["photos", "scan"])

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from ..capture import MAPS, Capture, CaptureError, SourceMaterial, read_capture
+from ..colour import DARKEST_PAINT
 from ..errors import UserError
 from ..geometry.asset import Asset, read_mesh
 from ..geometry.cameras import sphere_directions
@@ -72,7 +72,13 @@ def _scan(capture: Capture, asset: Asset, view_px: int, folder: Path) -> Iterato
     rng, close_ups = seeded_by(folder.parent.name), 0  # they would show the bake's noise
     for camera in random_cameras(asset.surface, asset.outline, view_px, SCAN_VIEWS, close_ups, rng):
         view = view_of(asset.surface, camera, lambda hits: torch.cat([at(hits) for at in layers], 1))
-        yield replace(view, colour=view.colour[:, :3]), view.colour[:, [3, 4, 5, 6, 9]]
+        assert view.points
+        # Cycles bakes the front of a face, so a part that is inside out is black, whatever its paint.
+        lit = (asset.surface.outside[view.points.hits.face] >= 0) | (
+            view.colour[:, :3].amax(1) > DARKEST_PAINT
+        )
+        mask, values = view.mask.masked_scatter(view.mask, lit), view.colour[lit]
+        yield View(mask, values[:, :3], camera, view.points[lit]), values[:, [3, 4, 5, 6, 9]]
 
 
 def _packed(width: int, height: int, albedo: Tensor, roughness: Tensor, metallic: Tensor) -> Tensor:
