@@ -3,6 +3,7 @@
 import argparse
 import hashlib
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -25,7 +26,11 @@ _IN_ZIP = (
     "backend/**/*.py",
     "backend/stableintrinsic/weights/*",
 )
-_CHECKS = "ruff check", "ruff format --check", "mypy", "pytest -n auto --maxprocesses 4 --dist loadfile"
+_PYTEST = "pytest -n auto --maxprocesses 4"
+_CHECKS = {
+    "test": ("ruff check", "ruff format --check", "mypy", f"{_PYTEST} --dist loadfile -m 'not slow'"),
+    "slow": (f"{_PYTEST} -m slow",),
+}
 
 
 def python_in(environment: Path) -> Path:
@@ -74,7 +79,7 @@ def build_zip(folder: Path) -> Path:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=["demo", "test", "zip", "versions", "window"])
+    parser.add_argument("task", choices=["demo", *_CHECKS, "zip", "versions", "window"])
     parser.add_argument("blender", nargs="?", default="blender", help="the program that 'window' starts")
     args = parser.parse_args()
     task = args.task
@@ -84,13 +89,13 @@ def main() -> None:
     set_up()
     if task == "demo":
         run("-m", "examples.demo", "demo")
-    elif task != "test":
+    elif task not in _CHECKS:
         run("-m", "checks.run", *[args.blender] * (task == "window"))
     else:
         os.environ["OMP_NUM_THREADS"] = "1"  # the tests run side by side instead
         os.environ["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"  # page faults take a tenth of their time
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # each child process would compile torch again
-        running = {check: start("-m", *check.split()) for check in _CHECKS}
+        running = {check: start("-m", *shlex.split(check)) for check in _CHECKS[task]}
         if failed := [check for check, process in running.items() if process.wait()]:
             sys.exit(f"Failed: {', '.join(failed)}")
 

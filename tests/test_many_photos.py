@@ -166,6 +166,7 @@ def test_any_tone_curve_rises_keeps_black_and_can_be_undone(seed):
     assert curve(light).allclose(colour, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_refining_takes_a_cameras_contrast_out_of_the_paint(naive, tmp_path, monkeypatch):
     paint = np.tile([0.6, 0.3, 0.1], (4, 4, 1))
     capture, truth = shoot(tmp_path, paint, 0, [(LAMP, 0.3, (0.6,) * 3)], (0.25,) * 3, samples=16)

@@ -71,6 +71,7 @@ def test_the_run_is_a_model_and_diffusers_loads_it_too(run):
     assert load_estimator(str(run / "1-multi-step"))(images, steps=5).isfinite().all()
 
 
+@pytest.mark.slow
 def test_two_processes_train_as_one_does_with_twice_the_batch(run, tmp_path):
     launch = [
         sys.executable,
@@ -86,6 +87,7 @@ def test_two_processes_train_as_one_does_with_twice_the_batch(run, tmp_path):
     assert_same_training(run, tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(run, tmp_path):
     command = ["train", recipe_file(tmp_path, 2), "-o", str(tmp_path / "run")]
     with subprocess.Popen([sys.executable, "-m", "stableintrinsic", *command]) as process:

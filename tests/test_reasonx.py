@@ -114,6 +114,7 @@ def test_a_spheres_normals_add_up_to_its_depth():
     assert right_way > -2e-3 and inside_out < -0.2
 
 
+@pytest.mark.slow
 def test_true_answers_raise_the_held_out_reward_and_shuffled_ones_do_not(tmp_path):
     weakened, gains = read_compact(), []
     weakened.maps[-1].weight.data[2:5] *= -0.1  # its irradiance, made faint and the wrong way round
