@@ -52,6 +52,15 @@ def test_views_come_closer_to_the_true_albedo(capture, tmp_path, flags, least_ga
     assert read(tmp_path / "views/0_metallic.png").mean() < 0.02
     assert (tmp_path / "textures/mesh_albedo.png").exists() == (not flags)
 
+    # The label is as rough under its ink as beside it, and smoother than the board.
+    roughness = cv2.resize(read(tmp_path / "views/0_roughness.png"), (96, 96), interpolation=cv2.INTER_AREA)
+    paper = truth[..., 2] > 0.75
+    label = cv2.morphologyEx(paper.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5))) == 1
+    ink = label & (truth[..., :3].max(2) < 0.6)
+    board = solid & (abs(truth[..., :3] - [0.7, 0.55, 0.38]).max(2) < 0.04)
+    assert abs(roughness[ink].mean() - roughness[paper].mean()) < 0.01
+    assert roughness[board].mean() > roughness[paper].mean() + (0.01 if flags else 0.05)
+
 
 def test_each_material_of_a_mesh_file_gets_textures_on_its_own_uvs(tmp_path, quick_model):
     quads = "".join(

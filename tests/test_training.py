@@ -41,7 +41,8 @@ def test_a_stopped_run_resumes_to_the_same_weights(tmp_path):
 def test_a_run_from_an_earlier_bundled_network_opens_and_resumes(tmp_path):
     assert not train(TINY, tmp_path, Sources(), stop_minutes=0)
     stored, state = json.loads((tmp_path / "config.json").read_text()), torch.load(tmp_path / "state.pt")
-    del stored["config"]["gloss_rounds"], state["config"]["gloss_rounds"]
+    for newer in ("gloss_rounds", "even_roughness"):
+        del stored["config"][newer], state["config"][newer]
     (tmp_path / "config.json").write_text(json.dumps(stored | {"version": 2}))
     torch.save(state, tmp_path / "state.pt")
     assert train(replace(TINY, steps=2, start_from="compact"), tmp_path, Sources())

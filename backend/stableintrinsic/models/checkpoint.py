@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save
 from ..errors import UserError
 from .compact import Compact, CompactConfig
 
-CHECKPOINT_VERSION = 5
+CHECKPOINT_VERSION = 6
 BUNDLED = Path(__file__).parents[1] / "weights"
 
 

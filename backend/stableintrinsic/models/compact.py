@@ -11,10 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import grid_sample, interpolate, layer_norm, normalize, pad, softplus
 
-from ..colour import dimming, from_log, to_log
+from ..colour import dimming, from_log
 from ..tensors import rows_of
+from .evening import even_metal, even_roughness
 from .features import BASIC_FEATURES, MATTE_BASIS, Inputs, prepare
-from .interface import Estimate, Traits, Views
+from .interface import Estimate, Traits, Views, decide_metal
 from .layers import (
     Attention,
     DenseBlock,
@@ -25,11 +26,9 @@ from .layers import (
     zeroed,
 )
 from .parts import MOST_POINTS, PartRound, UnlitHead
-from .pooling import LightRefit, MaterialPooling, average_alike, likeness_cues
+from .pooling import LightRefit, MaterialPooling
 
-METAL_KEYS, METERED_PIXELS = 384, 20_000
-METAL_REACH = (0.5, 0.12, 0.12, 0.5, 0.5, 0.5)
-"""How far metal is pooled: in log brightness, two log colour differences, and position."""
+METERED_PIXELS = 20_000
 MESHED_POWER = 0.8
 """Softens the pixels' weights where there is a mesh. In full, they make more false metal there."""
 USUAL_PEAK, MOST_LIFT = 0.55, 3
@@ -61,6 +60,7 @@ class CompactConfig:
     gloss_rounds: int = 0  # further rounds, whose light has reflections
     parts: int = 0  # that a `PartRound` judges before each of those; 0 for none
     unlit_parts: int = 0  # that `UnlitHead` compares; 0 for no such head
+    even_roughness: bool = False  # at inference
 
 
 class Trunk(nn.Module):
@@ -237,20 +237,18 @@ class Compact(nn.Module):
         if views.baked and maps.unlit_logit is not None:  # a photo is always lit, however evenly
             sure = ((maps.unlit_logit - UNLIT_FROM) / UNLIT_SPAN).clamp(0, 1)
             albedo = albedo.lerp(from_log(inputs.log_colour) / gain, sure)
+        roughness, metal_logit = maps.roughness, even_metal(maps.metal_logit, maps.albedo, inputs.position)
+        if self.config.even_roughness:
+            normal = views.geometry.normal[None, order].to(device) if views.geometry else None
+            roughness = even_roughness(roughness, decide_metal(metal_logit), inputs.place, normal)
         maps = replace(
             maps,
             albedo=albedo,
+            roughness=roughness,
             irradiance=None if maps.irradiance is None else maps.irradiance / gain ** (1 - GAIN_UNDONE),
-            metal_logit=_pooled_metal(maps, inputs.position),
+            metal_logit=metal_logit,
         )
         return maps.changed(lambda values: values[0].to(views.colour.device)[unshuffle])
-
-
-def _pooled_metal(maps: Estimate, position: Tensor) -> Tensor:
-    """A material is metal or not as a whole: deciding pixel by pixel would leave blotches."""
-    likeness = likeness_cues(to_log(maps.albedo), position) / position.new_tensor(METAL_REACH)
-    odds = maps.metal_logit[:, None]
-    return average_alike(likeness[:, None], odds, torch.zeros_like(odds[..., 0]), METAL_KEYS)[:, 0]
 
 
 def _usual_exposure(colour: Tensor) -> float:
