@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from .errors import UserError
 
 __all__ = ["UserError", "estimate"]
-__version__ = "0.8.5"
+__version__ = "0.8.6"
 
 if TYPE_CHECKING:
     from .pipeline import estimate
